@@ -16,6 +16,7 @@ from scipy.stats import norm
 import allskyz
 from allskyz.catalog.photometry import PhotometryPlan
 from allskyz.catalog.standard import bands_of, numbers
+from allskyz.estimators.base import Workshop
 from allskyz.estimators.forest.estimator import Forest
 from allskyz.estimators.forest.growing import Nursery, fit_tree
 from allskyz.estimators.settings import TrainSettings
@@ -23,13 +24,14 @@ from allskyz.photometry.measurements import Photometry, TrainingSet
 from allskyz.pz.grid import Grid
 from allskyz.pz.kde import smooth_votes
 from allskyz.simulation.sky import photometric_sample
+from allskyz.stored import fetch
 
 
 def scikit_learn_votes(forest: Forest, workspace: Path, photometry: Photometry) -> np.ndarray:
     """Grow each of the forest's trees again, and let scikit-learn predict from a plain feature matrix."""
     rows, votes = forest.rows(photometry), []
     for tree in range(forest.settings.trees):
-        regressor, pairs = fit_tree(Nursery.load(workspace), forest.settings, tree)
+        regressor, pairs = fit_tree(fetch(workspace, "nursery", Nursery), forest.settings, tree)
         votes.append(np.expm1(regressor.predict((rows[pairs[:, 0]] - rows[pairs[:, 1]]).T)[:, 0].copy()))
     return np.float32(votes).T
 
@@ -60,7 +62,7 @@ def with_gaps(rows: int, seed: int) -> TrainingSet:
 
 
 def check_forest(folder: Path) -> None:
-    forest, _ = Forest.fit(with_gaps(5000, 1), TrainSettings(perturb=False), folder)
+    forest, _ = Forest.fit(with_gaps(5000, 1), TrainSettings(perturb=False), Workshop(folder))
     targets = with_gaps(20_000, 2).photometry
     votes = forest.votes(targets)
     different = (votes != scikit_learn_votes(forest, folder, targets)).sum()
@@ -93,7 +95,7 @@ def check_match(folder: Path) -> None:
 
 def check_invariance(folder: Path) -> None:
     pq.write_table(photometric_sample(5000, 1), folder / "train.parquet")
-    model = allskyz.train(folder / "train.parquet", folder / "model", progress=False)
+    model = allskyz.train(folder / "train.parquet", folder / "model", method="forest", progress=False)
     targets, results = photometric_sample(100_000, 2), []
     for case, (workers, tile_rows) in enumerate(((1, 100_000), (2, 7001), (3, 1500))):
         pq.write_table(

@@ -114,7 +114,7 @@ def mixture(folder: Path) -> None:
     sky = allskyz.simulate(folder / "sky", area_deg2=20, object_density=50_000, seed=4, progress=False)
     surveys = [sky / name for name in ("legacy", "sdss", "ps1")]
     spectra = allskyz.match(sky / "spectra", surveys, folder / "spectra", method="nearest", progress=False)
-    model = allskyz.train(spectra, folder / "model", progress=False)
+    model = allskyz.train(spectra, folder / "model", method="forest", progress=False)
     for sources in ("xray", "radio"):
         scores = log_scores(sky, sources, model, folder)
         print(

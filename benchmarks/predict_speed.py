@@ -64,13 +64,15 @@ def compare(case: str, rows: int, large_model: Path | None, folder: Path) -> Non
     train, targets = tables(case, rows)
     for name, table in (("train", train), ("targets", targets)):
         table.to_parquet(folder / f"{name}.parquet", index=False)
-    model = allskyz.train(folder / "train.parquet", folder / "model", progress=False)
+    model = allskyz.train(folder / "train.parquet", folder / "model", method="forest", progress=False)
     allskyz.predict(
         folder / "train.parquet", model, folder / "warm.parquet", progress=False
     )  # fills numba's cache
     runs = [("to one file", model, "z.parquet"), ("to HATS", model, "z")]
     if case == "simulated":
-        grown = allskyz.train(folder / "train.parquet", folder / "grown", min_leaf=1, progress=False)
+        grown = allskyz.train(
+            folder / "train.parquet", folder / "grown", min_leaf=1, method="forest", progress=False
+        )
         runs += [("fully grown trees, to one file", grown, "z.parquet")]
         runs += [("the large model, to one file", large_model, "z.parquet")] if large_model else []
     peer_rate = recipe_rate(train, targets)

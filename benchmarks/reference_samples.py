@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from astropy.coordinates import SkyCoord
 from astropy.table import Table
 
 DATA = Path(os.environ.get("ALLSKYZ_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
@@ -94,7 +95,63 @@ def stripe82x() -> pd.DataFrame:
     return from_magnitudes(raw.REDSHIFT, bands).assign(xray_detected=True, **facts)
 
 
-SAMPLES: dict[str, Callable[[], Splits]] = {"radio82": radio82, "atlas": atlas, "quasars": quasars}
+def rosat() -> pd.DataFrame:
+    """ROSAT sources of SPIDERS (Salvato et al. 2018) with their classes. The table has no errors."""
+    raw = pd.read_csv(DATA / "samples" / "rosat_spiders.csv")
+    mags = [raw[f"SDSS_MODELMAG_{b}"] for b in "ugriz"] + [raw.ALLW_W1mag + 2.699, raw.ALLW_W2mag + 3.339]
+    return _sdss_and_wise(raw.Z_BEST, mags).assign(**{"class": raw.response.str.strip()})
+
+
+def _sdss_and_wise(
+    z_spec: pd.Series, mags: list[pd.Series], errors: list[pd.Series] | None = None
+) -> pd.DataFrame:
+    names = [*(f"sdss_{b}" for b in "ugriz"), "wise_w1", "wise_w2"]
+    errors = errors or [pd.Series(np.full(len(z_spec), 0.05))] * len(names)
+    return from_magnitudes(z_spec, dict(zip(names, zip(mags, errors, strict=True), strict=True)))
+
+
+def stripe82x_from_others() -> Splits:
+    """Stripe 82X in SDSS and WISE, with three other samples to train on, less the objects that they share."""
+    xray, columns = read_fits("stripe82x.fits").query("REDSHIFT > 0.002"), [*"UGRIZ", "W1", "W2"]
+    test = _sdss_and_wise(xray.REDSHIFT, [xray[c] for c in columns], [xray[f"{c}ERR"] for c in columns])
+    tested = SkyCoord(xray.CTP_RA.to_numpy(), xray.CTP_DEC.to_numpy(), unit="deg")
+
+    def untested(raw: pd.DataFrame, ra: str, dec: str) -> pd.DataFrame:
+        positions = SkyCoord(raw[ra].to_numpy(), raw[dec].to_numpy(), unit="deg")
+        return raw[positions.match_to_catalog_sky(tested)[1].arcsec > 2]
+
+    radio = untested(read_fits("stripe82_radio.fits"), "ra_SDSS", "dec_SDSS")
+    agn = untested(pd.read_csv(DATA / "samples" / "agndb_sdss_wise.csv"), "RA", "DEC")
+    radio_mags = [*(radio[f"modelMag_{b}"] for b in "ugriz"), radio.W1mag + 2.699, radio.W2mag + 3.339]
+    radio_errors = [*(radio[f"modelMagErr_{b}"] for b in "ugriz"), radio.e_W1mag, radio.e_W2mag]
+    parts = [
+        _sdss_and_wise(radio.z, radio_mags, radio_errors),
+        _sdss_and_wise(agn.best_z, [agn[f"{b}_mag"] for b in (*"ugriz", "W1", "W2")]),
+        rosat().query("z_spec > 0.002").drop(columns="class"),
+    ]
+    train = pd.concat(parts, ignore_index=True)
+    # The ROSAT table has no positions, so its twins are found by redshift and WISE flux.
+    ours, theirs = (rows[["z_spec", "wise_w1_flux", "wise_w2_flux"]].to_numpy() for rows in (train, test))
+    train = train[~(np.abs(ours[:, None] / theirs - 1) < (0.005, 0.03, 0.03)).all(axis=2).any(axis=1)]
+    yield train.assign(id=len(test) + np.arange(len(train))), test
+
+
+def bright(sample: Callable[[], Splits], band: str) -> Splits:
+    """The "Bright" variation of Norris et al. 2019: train on the brighter half, and test on the rest."""
+    table = pd.concat(next(sample())).sort_values("id")
+    brighter = table[f"{band}_flux"] > table[f"{band}_flux"].median()
+    yield table[brighter], table[~brighter]
+
+
+SAMPLES: dict[str, Callable[[], Splits]] = {
+    "radio82": radio82,
+    "atlas": atlas,
+    "quasars": quasars,
+    "zcosmos": zcosmos,
+    "stripe82x": stripe82x_from_others,
+    "radio82-bright": lambda: bright(radio82, "sdss_i_model"),
+    "zcosmos-bright": lambda: bright(zcosmos, "suprime_i"),
+}
 
 
 def bands_of(table: pd.DataFrame) -> list[str]:

@@ -6,7 +6,6 @@ The model stays in FOLDER, and is not trained again if it is there.
 """
 
 import argparse
-import json
 import pickle
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -57,10 +56,12 @@ if __name__ == "__main__":
     if not model.exists():
         with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's
             pool.submit(write_sample, folder / "train.parquet", arguments.rows, 1).result()
-        usage = run_allskyz("train", folder / "train.parquet", "--features", "paper", "--out", model)
+        usage = run_allskyz(
+            "train", folder / "train.parquet", "--method", "forest", "--features", "paper", "--out", model
+        )
         print(f"train on {arguments.rows:,} simulated rows, all workers together: {usage}", flush=True)
 
     size = sum(path.stat().st_size for path in model.iterdir())
-    pickled = json.loads((model / "forest.json").read_text())["starts"][-1] * pickled_bytes_per_node()
+    pickled = np.load(model / "forest.starts.npy")[-1] * pickled_bytes_per_node()
     print(f"model {size / 1e9:.2f} GB; as many nodes pickled {pickled / 1e9:.2f} GB; ratio 1/{pickled / size:.1f}")
     report_sharing(folder)

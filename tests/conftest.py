@@ -33,7 +33,9 @@ def targets():
 @pytest.fixture(scope="session")
 def model(tmp_path_factory, training_table):
     folder = tmp_path_factory.mktemp("model")
-    return allskyz.train(write(folder / "train.parquet", training_table), folder / "model", trees=40)
+    return allskyz.train(
+        write(folder / "train.parquet", training_table), folder / "model", method="forest", trees=40
+    )
 
 
 @pytest.fixture(scope="session")

@@ -30,7 +30,7 @@ def test_init_writes_a_file_that_runs(sky, tmp_path):
     settings = tomllib.loads(config.read_text())
     assert settings["spectra"][0]["survey"]["columns"]["z_spec"] == "Redshift"
     assert [table["path"].split("/")[-1] for table in settings["photometry"]] == ["legacy", "sdss"]
-    write(config, config.read_text() + "[train]\ntrees = 5\n")
+    write(config, config.read_text() + "[train]\nmethod = 'forest'\ntrees = 5\n")
     assert read(allskyz.run(config))["id"].equals(read(sky / "radio")["id"])
     with pytest.raises(AllskyzError, match="--overwrite"):
         allskyz.init([sky / "radio"], config)

@@ -9,7 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import lsdb
 import pytest
 
-from accuracy import forest_results
+from accuracy import results_of, shallower
 from allskyz.pz.metrics import score
 from reference_samples import SAMPLES
 from support import ROOT, command
@@ -55,7 +55,8 @@ def test_the_example_downloads_its_file(real_data, example):
 def test_the_forest_is_as_accurate_as_the_recipe_and_shallow_data_add_no_bias(
     real_data, name, nmad, outliers, noise
 ):
-    plain, shallow = (score(result.z_phot, result.z_spec) for result in forest_results(SAMPLES[name]())[:2])
+    results, _ = results_of(SAMPLES[name](), [shallower], method="forest")
+    plain, shallow = (score(result.z_phot, result.z_spec) for result in results)
     assert plain.nmad <= nmad
     assert plain.outlier_share <= outliers + noise
     assert abs(shallow.bias - plain.bias) < 0.01

@@ -99,6 +99,7 @@ def train(
     out: PathLike,
     *,
     survey: Survey = None,
+    targets: Paths | None = None,
     extinction: PathLike = "survey",
     overwrite: bool = False,
     workers: int | None = None,
@@ -108,16 +109,16 @@ def train(
 ) -> Path:
     """Train a model on the rows that have `z_spec`. With `method="templates"` there need be none.
 
-    The `settings` are `method`, `z_max`, `seed` and the method's own; see docs/settings.md.
+    With `targets`, a standard table or a match's output, the rows are weighted to resemble its objects.
+    The `settings` are `method`, `without`, `tune`, `z_max`, `seed` and the method's own; see docs/settings.md.
     """
     from allskyz.estimators.settings import TrainSettings
-    from allskyz.stages.train import train_model
+    from allskyz.stages.train import Targets, train_model
 
     chosen = TrainSettings.parse(settings)
     with Cluster(workers, scheduler, progress) as cluster:
-        return train_model(
-            [Input.find(input, survey)], out, cluster, chosen, extinction=extinction, overwrite=overwrite
-        )
+        samples, like = [Input.find(input, survey)], None if targets is None else Targets(Input.find(targets))
+        return train_model(samples, out, cluster, chosen, extinction=extinction, overwrite=overwrite, targets=like)
 
 
 def predict(

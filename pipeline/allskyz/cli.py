@@ -121,13 +121,24 @@ def train(
     input: Inputs,
     out: Annotated[str, Option(metavar="MODEL", help="The model's folder.")],
     survey: Survey = None,
-    method: Annotated[str | None, Option(help="forest (the default), or templates.")] = None,
-    features: Annotated[str | None, Option(help="auto (the default), paper, or such as sdss+wise.")] = None,
+    method: Annotated[
+        str | None, Option(help="blend (the default), network, forest, templates, knn or mlpqna.")
+    ] = None,
+    targets: Annotated[str | None, Option(help="Weigh the rows to resemble this table's objects.")] = None,
+    without: Annotated[list[str] | None, Option(help="An instrument, band or feature to leave out.")] = None,
+    tune: Annotated[bool, Option("--tune", help="Search settings and columns by cross-validation first.")] = False,
+    variant: Annotated[str | None, Option(help="The forest as rf-jhu or rf-na of Norris et al. 2019.")] = None,
+    features: Annotated[
+        str | None, Option(help="auto (the default), magnitudes, paper, or such as sdss+wise.")
+    ] = None,
     softening: Annotated[str | None, Option(help="band (the default), or source as in the paper.")] = None,
     trees: Annotated[int | None, Option(help="Default: 300.")] = None,
     splits: Annotated[str | None, Option(help="random (the default), or best as in the paper.")] = None,
     min_leaf: Annotated[int | None, Option(help="The fewest objects in a leaf. Default: 2.")] = None,
-    perturb: Annotated[bool, Option(help="Give each tree its own draw of a source's fluxes.")] = True,
+    missing: Annotated[str | None, Option(help="The forest's gaps: learn (the default), impute or drop.")] = None,
+    perturb: Annotated[
+        bool | None, Option("--perturb/--no-perturb", help="Draw fluxes anew for each tree. Default: on.")
+    ] = None,
     bandwidth: Annotated[float | None, Option(help="Default: chosen out of bag.")] = None,
     templates: Annotated[str | None, Option(help="default, cosmos, or a file that lists spectra.")] = None,
     learn: Annotated[bool, Option(help="Adapt the templates to the rows that have z_spec.")] = True,
@@ -136,6 +147,14 @@ def train(
     aperture_scatter: Annotated[float | None, Option(help="Of an instrument's fluxes together.")] = None,
     rescale_errors: Annotated[bool, Option(help="Widen the errors of a source that no template fits.")] = True,
     z_step: Annotated[float | None, Option(help="Fit at even steps. Default: 0.004 (1 + z).")] = None,
+    width: Annotated[int | None, Option(help="Units in each layer of a network. Default: 128.")] = None,
+    steps: Annotated[int | None, Option(help="Of each network's training. Default: by the sample's size.")] = None,
+    shift: Annotated[bool, Option(help="Also train networks on copies moved in redshift.")] = True,
+    weight_decay: Annotated[
+        float | None, Option(help="Of network or mlpqna. Default: chosen out of fold.")
+    ] = None,
+    neighbours: Annotated[int | None, Option(help="The k of knn. Default: chosen on the sample.")] = None,
+    distance: Annotated[str | None, Option(help="euclidean, manhattan or mahalanobis. Default: chosen.")] = None,
     z_max: Annotated[float | None, Option(help="Default: 7.")] = None,
     seed: Seed = None,
     extinction: Extinction = None,

@@ -28,6 +28,8 @@ class RunConfig(Settings):
     extinction: Annotated[str, AfterValidator(_word_or_path)] = "survey"
     check_units: bool = True
     model: RunPath | None = None
+    resemble_targets: bool = False
+    source_features: bool = False
     pz: bool = False
     tile_rows: int | None = None
     sources: Table
@@ -47,4 +49,6 @@ class RunConfig(Settings):
             )
         if self.model is not None and "train" in self.model_fields_set:
             raise ValueError("[train] would change nothing, since a 'model' is given")
+        if (self.resemble_targets or self.source_features) and not self.spectra:
+            raise ValueError("'resemble_targets' and 'source_features' are about training, and need [[spectra]]")
         return self

@@ -72,6 +72,16 @@ def uniform(keys: np.ndarray, salt: np.uint64) -> np.ndarray:
     return (rekey(keys, salt) >> np.uint64(11)) * 2.0**-53
 
 
+def folds_of(keys: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Each key's fold, from 0."""
+    return (uniform(keys, label_key(seed, "fold")) * count).astype(int)
+
+
+def generator(*labels: object) -> np.random.Generator:
+    """For draws over a whole training set, once it is in an order of its own."""
+    return np.random.default_rng(label_key(*labels))
+
+
 @inlined
 def normal(key: Any, stream: Any) -> Any:
     """One standard normal float32 for a pair of 32-bit keys. It reaches 5.4 sigma and is exact to 0.002."""

@@ -355,7 +355,7 @@ def test_rosat_has_no_positions_but_trains_and_predicts(real_data, tmp_path):
     assert allskyz.inspect(path, survey=survey).bands["wise_w2"].median_mag == pytest.approx(
         23.9 - 2.5 * np.log10(np.nanmedian(flux)), abs=1e-4
     )
-    model = allskyz.train(path, tmp_path / "model", survey=survey, trees=10)
+    model = allskyz.train(path, tmp_path / "model", survey=survey, method="forest", trees=10)
     rows = read(allskyz.predict(path, model, tmp_path / "z.parquet", survey=survey)).to_pandas()
     same(rows.z_spec, raw.Z_BEST)
     assert list(rows.in_training) == list((raw.response.str.strip() != "STAR") & (raw.Z_BEST > 0))

@@ -45,7 +45,7 @@ def test_worker_processes_give_the_local_result_and_map_the_model(
     with cluster, Client(cluster) as client:
         monkeypatch.chdir(tmp_path)  # the workers have another working folder
         remote = {"scheduler": cluster.scheduler_address}
-        allskyz.train("train.parquet", "model", trees=40, **remote)
+        allskyz.train("train.parquet", "model", method="forest", trees=40, **remote)
         allskyz.predict("in.parquet", "model", "remote", tile_rows=20, **remote)
         areas = [area for pid in client.run(os.getpid).values() for area in psutil.Process(pid).memory_maps()]
     assert read(tmp_path / "remote").equals(read(local))

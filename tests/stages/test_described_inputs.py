@@ -82,7 +82,10 @@ def test_a_users_own_curve_dereddens_its_band(training_table, tmp_path):
         path, tmp_path / "tiled", survey={"bands": {"mine_g": band | {"curve": str(tmp_path / "g.dat")}}}
     )
     (tmp_path / "g.dat").unlink()
-    assert '"mine_g": true' in (allskyz.train(tiled, tmp_path / "model", trees=2) / "model.json").read_text()
+    assert (
+        '"mine_g": true'
+        in (allskyz.train(tiled, tmp_path / "model", method="forest", trees=2) / "model.json").read_text()
+    )
 
 
 def test_mask_bits_and_carried_columns_reach_a_runs_result(sky, model, tmp_path):

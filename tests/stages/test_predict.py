@@ -17,7 +17,7 @@ from support import read, with_columns, write
 
 COLUMNS = (
     "id ra dec counterpart_id separation p_any p_match z_phot z_conf z_mean z_median z_err68_low z_err68_high "
-    "z_err95_low z_err95_high z_second z_second_conf z_quantiles z_spec in_training flags"
+    "z_err95_low z_err95_high z_second z_second_conf novelty z_quantiles z_spec in_training flags"
 )
 
 
@@ -107,7 +107,7 @@ def test_every_row_comes_out_with_a_flag_that_says_why(predict, targets):
     rows.loc[1:2, flux_columns(bands_of(rows))] = np.nan
     rows.loc[3, "sdss_u_psf_flux"] = rows.loc[4, "ebv"] = np.nan
     result = read(predict(pa.table(rows)))
-    assert result["flags"].to_pylist() == [
+    assert (result["flags"].to_numpy() & ~Flag.DOUBTFUL).tolist() == [
         0,
         Flag.NO_COUNTERPART,
         Flag.NO_PHOTOMETRY,
@@ -145,7 +145,11 @@ def test_fluxes_in_another_state_than_the_models_are_refused(predict, targets, t
     with pytest.raises(AllskyzError, match=r"trained on dereddened fluxes, but .* is as observed"):
         predict(targets.drop_columns("ebv"), survey=write(tmp_path / "observed.toml", "dereddened = false"))
     raw = allskyz.train(
-        write(tmp_path / "train.parquet", training_table), tmp_path / "raw", trees=5, extinction="none"
+        write(tmp_path / "train.parquet", training_table),
+        tmp_path / "raw",
+        method="forest",
+        trees=5,
+        extinction="none",
     )
     assert read(predict(targets, model=raw)).equals(read(predict(targets.drop_columns("ebv"), model=raw)))
     with pytest.raises(AllskyzError, match="trained on observed fluxes"):
@@ -154,13 +158,16 @@ def test_fluxes_in_another_state_than_the_models_are_refused(predict, targets, t
 
 def test_absent_bands_are_reported_and_no_common_band_is_refused(predict, targets, caplog):
     result = read(predict(targets.drop_columns(flux_columns(["ps1_y_psf"]))))
-    assert set(result["flags"].to_pylist()) == {Flag.MISSING_BANDS} and result["z_phot"].null_count == 0
+    assert (
+        set(result["flags"].to_numpy() & ~Flag.DOUBTFUL) == {Flag.MISSING_BANDS}
+        and result["z_phot"].null_count == 0
+    )
     assert "lacks the model's ps1_y_psf" in caplog.text
     with pytest.raises(AllskyzError, match=r"none of the model's bands .* its bands are: vista_j"):
         predict({"id": [1], "vista_j_flux": [1], "vista_j_flux_err": [1]})
 
 
-@pytest.mark.parametrize("name", ["nodes.npy", "forest.json", "model.json"])
+@pytest.mark.parametrize("name", ["forest.nodes.npy", "forest.json", "model.json"])
 def test_a_damaged_model_is_refused(predict, model, targets, tmp_path, name):
     copy = shutil.copytree(model, tmp_path / "copy")
     (copy / name).write_bytes((copy / name).read_bytes()[:-9])

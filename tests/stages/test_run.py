@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -13,7 +14,13 @@ from support import read, write
 
 
 def run_file(
-    folder, sky, top="", tail="[train]\ntrees = 30\n", sources=None, surveys=("legacy", "sdss"), spectra=None
+    folder,
+    sky,
+    top="",
+    tail="[train]\nmethod = 'forest'\ntrees = 30\n",
+    sources=None,
+    surveys=("legacy", "sdss"),
+    spectra=None,
 ):
     tables = [("[sources]", sources or sky / "radio"), *(("[[photometry]]", sky / name) for name in surveys)]
     tables += [("[[spectra]]", path) for path in ([sky / "spectra"] if spectra is None else spectra)]
@@ -68,7 +75,7 @@ def test_running_again_resumes_and_changed_settings_need_asking(finished, sky, t
     result = allskyz.run(config)
     before = stamps(tmp_path)
     with pytest.raises(AllskyzError, match="--overwrite"):
-        allskyz.run(run_file(tmp_path, sky, tail="[train]\ntrees = 5"))
+        allskyz.run(run_file(tmp_path, sky, tail="[train]\nmethod = 'forest'\ntrees = 5"))
     allskyz.run(run_file(tmp_path, sky))
     assert stamps(tmp_path) == before
     shutil.rmtree(result)
@@ -108,3 +115,16 @@ def test_a_bad_run_is_refused_before_any_work(sky, tmp_path, changes, message):
     with pytest.raises(AllskyzError, match=message):
         allskyz.run(run_file(tmp_path, sky, **changes))
     assert not (tmp_path / "out").exists()
+
+
+def test_a_run_can_learn_from_its_sources_features_and_resemble_them(sky, tmp_path):
+    result = allskyz.run(run_file(tmp_path, sky, "source_features = true\nresemble_targets = true"))
+    model = json.loads((result.parent / "model" / "model.json").read_text())
+    assert (
+        model["extra_names"]
+        == sorted(name for name in read(sky / "radio").schema.names if "feature" in name)
+        != []
+    )
+    (tmp_path / "again").mkdir()
+    again = run_file(tmp_path / "again", sky, f"model = '{result.parent / 'model'}'", "", spectra=[])
+    assert read(allskyz.run(again)).equals(read(result))

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 import pytest
 
 import allskyz
-from allskyz import AllskyzError
+from allskyz import AllskyzError, Flag
 from allskyz.estimators.templates import library_files
 from allskyz.pz.metrics import score
 from reference_samples import stripe82x, zcosmos
@@ -28,7 +28,8 @@ def test_it_needs_no_spectra_and_says_which_bands_it_left_out(targets, tmp_path,
     result = read(allskyz.predict(path, model, tmp_path / "out"))
     assert set(result["chi2_bands"].to_pylist()) == {15} and not pc.any(result["in_training"]).as_py()
     assert (
-        result["template"].null_count == result["z_phot"].null_count == 0 and not result["flags"].to_numpy().any()
+        result["template"].null_count == result["z_phot"].null_count == 0
+        and not (result["flags"].to_numpy() & ~Flag.DOUBTFUL).any()
     )
 
     in_millijansky = {name: pc.divide(table[name], 1000) for name in table.schema.names if name.startswith("wise")}
@@ -79,7 +80,7 @@ def test_a_users_own_spectra_and_curves(tmp_path):
 def test_settings_of_the_other_method_are_refused(targets, tmp_path):
     path = write(tmp_path / "targets.parquet", targets)
     for settings, message in (
-        ({"templates": "cosmos"}, "belongs to method 'templates'"),
+        ({"method": "forest", "learn": False}, "belongs to method 'templates'"),
         ({"method": "templates", "trees": 5}, "belongs to method 'forest'"),
         ({"method": "templates", "templates": "cosmo"}, "neither 'default', 'cosmos' nor a list"),
         ({"method": "templates", "error_floor": {"sdss_q": 0.1}}, "names 'sdss_q'"),

@@ -14,7 +14,9 @@ from support import read, with_columns, write
 def train(tmp_path):
     def train(table, **settings):
         path = write(tmp_path / "in.parquet", table)
-        out = allskyz.train(path, tmp_path / "model", overwrite=True, **{"trees": 3} | settings)
+        out = allskyz.train(
+            path, tmp_path / "model", overwrite=True, **{"method": "forest", "trees": 3} | settings
+        )
         return json.loads((out / "model.json").read_text())
 
     return train
@@ -63,7 +65,8 @@ def test_a_model_holds_only_the_bands_that_it_can_use(train, training_table):
 @pytest.mark.parametrize(
     "setting",
     [{"seed": 1}, {"softening": "source"}, {"splits": "best"}, {"min_leaf": 9}, {"perturb": False},
-     {"bandwidth": 0.9}, {"z_max": 2}, {"features": "paper"}, {"trees": 4}, {"extinction": "none"}],
+     {"bandwidth": 0.9}, {"z_max": 2}, {"features": "paper"}, {"trees": 4}, {"without": ["wise"]},
+     {"variant": "rf-na"}, {"extinction": "none"}],
     ids=str,
 )  # fmt: skip
 def test_every_setting_changes_the_result(train, training_table, targets, tmp_path, setting):
@@ -82,6 +85,9 @@ def test_what_cannot_be_trained_on_is_refused(train, training_table, tmp_path):
         (training_table.slice(0, 19), {}, "only 19 rows"),
         (unknown_band, {}, r"band 'odd_x' has no known A/E\(B-V\)"),
         (training_table, {"tress": 3}, "unknown setting 'tress'"),
+        (training_table, {"neighbours": 3}, "'neighbours' belongs to method 'knn'"),
+        (training_table, {"without": ["galex"]}, "'without' names 'galex', but the columns are decam_g"),
+        (training_table, {"without": ["sdss", "ps1", "wise", "decam"]}, "leaves no band"),
         (training_table, {"trees": 0}, "setting 'trees'"),
         (training_table, {"method": "magic"}, "setting 'method'"),
         (training_table, {"extinction": "yes"}, "extinction"),

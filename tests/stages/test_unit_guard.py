@@ -49,7 +49,9 @@ def test_real_targets_fainter_than_the_training_sample_pass_unless_a_unit_is_wro
 ):
     table = pd.concat(next(sample()))
     bright = table[f"{band}_flux"] > table[f"{band}_flux"].median()
-    model = allskyz.train(write(tmp_path / "bright.parquet", table[bright]), tmp_path / "model", trees=5)
+    model = allskyz.train(
+        write(tmp_path / "bright.parquet", table[bright]), tmp_path / "model", method="forest", trees=5
+    )
     faint = write(tmp_path / "faint.parquet", table[~bright])
     assert len(read(allskyz.predict(faint, model, tmp_path / "z.parquet"))) == (~bright).sum()
     slip, factor = ("wise", 10 ** (0.4 * 2.699)) if sample is radio82 else ("wfcam", 1e-3)

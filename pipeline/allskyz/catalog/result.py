@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from allskyz.catalog.standard import FIELDS, HEALPIX, field, is_carried, table_of
+from allskyz.photometry.measurements import CLASSES
 
 SOURCE_COLUMNS = ("id", "ra", "dec", "counterpart_id", "separation", "p_any", "p_match")
 # These are in the result only if they are in its input.
@@ -33,6 +34,12 @@ class Flag(IntFlag):
     SHARED_HOST = 128  # another source, not of its group, claims the same counterpart
     MULTI_COMPONENT = 256  # one of a group of components, which were given one counterpart
     EXTENDED = 512  # an extended X-ray source, which may have no single host
+    FEW_BANDS = 1024  # fewer than three filters detect it
+    OUTSIDE_TRAINING = 2048  # far fainter than the training sample, or far from it in colour
+    METHODS_DISAGREE = 4096  # one of the blend's members puts it elsewhere
+    MULTIPLE_PEAKS = 8192  # p(z) has a second, separate peak that matters
+    LIKELY_STAR = 16384  # more likely than not a star, whose redshift means nothing
+    DOUBTFUL = 31744  # any of the five above: the reasons to doubt a redshift that is given
 
 
 def combine_flags(reasons: dict[Flag, np.ndarray]) -> np.ndarray:
@@ -53,6 +60,12 @@ _REDSHIFT_FIELDS = (
     field("z_second_conf", pa.float32(), "As z_conf, about z_second"),
     field("z_phot_best", pa.float32(), "z_phot of the best candidate alone"),
     field("z_conf_best", pa.float32(), "z_conf of the best candidate alone"),
+    *(
+        field(f"z_phot_{name}", pa.float32(), f"z_phot of the {name} alone")
+        for name in ("network", "forest", "templates")
+    ),
+    field("novelty", pa.float32(), "Distance from the training sample; above 1 is outside its range"),
+    *(field(f"p_{name}", pa.float32(), f"Chance that the counterpart is a {name}") for name in CLASSES),
     field("z_chi2", pa.float32(), "Redshift of the template with the least chi-square"),
     field("chi2", pa.float32(), "That chi-square"),
     field("chi2_bands", pa.int32(), "The number of bands in it"),

@@ -2,41 +2,62 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from allskyz.estimators.settings import TrainSettings
+from allskyz.keyed import folds_of
 from allskyz.photometry.measurements import Curves, Photometry, TrainingSet
 from allskyz.pz.grid import Grid
 
-MapTasks = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+HELD_OUT_ROWS = 10_000  # enough for any choice that is made out of fold
+
+# p(z) of training objects, or of altered copies with the same keys, from parts that never saw them.
+HeldOut = Callable[[TrainingSet], np.ndarray]
+
+
+def _map_here(function: Callable[[Any], Any], items: Sequence[Any], _label: str) -> Iterable[Any]:
+    return map(function, items)
+
+
+class Workshop(NamedTuple):
+    """Where an estimator is fitted. It may use the folder until it is saved.
+
+    `map` takes a function, items and a label. It may run them on other machines, which see the folder.
+    """
+
+    folder: Path
+    map: Callable[[Callable[[Any], Any], Sequence[Any], str], Iterable[Any]] = _map_here
+
+    def corner(self, name: str) -> "Workshop":
+        (self.folder / name).mkdir()
+        return self._replace(folder=self.folder / name)
 
 
 class Estimator(ABC):
-    """A source's p(z) must depend on that source and the estimator alone."""
+    """A dataclass that `allskyz.stored` can keep. A source's p(z) depends on that source and on it alone."""
 
-    grid: Grid
+    settings: TrainSettings
     needs_spectra = True  # or else it can be fitted to no rows, and keeps bands that no row has
 
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.settings.z_max)
+
     @classmethod
-    @abstractmethod
     def columns_used(
         cls, settings: TrainSettings, bands: Sequence[str], extras: Sequence[str], curves: Curves
     ) -> tuple[list[str], list[str]]:
         """Of an input's bands and `feature_*` columns, sorted."""
+        return sorted(bands), sorted(extras)
 
     @classmethod
     @abstractmethod
-    def fit(
-        cls, training: TrainingSet, settings: TrainSettings, workspace: Path, map_tasks: MapTasks = map
-    ) -> tuple[Self, np.ndarray]:
-        """Learn, whatever the order of the rows.
-
-        Also gives a held-out z_phot for each training row, NaN where none was made. `map_tasks` may run
-        tasks on other machines, which see `workspace`. The estimator may use that folder until it is saved.
-        """
+    def fit(cls, training: TrainingSet, settings: TrainSettings, workshop: Workshop) -> tuple[Self, HeldOut]:
+        """Learn, whatever the order of the rows."""
 
     @abstractmethod
     def pz(self, photometry: Photometry) -> np.ndarray:
@@ -50,11 +71,15 @@ class Estimator(ABC):
         """What stands for the training set in the unit check, where an estimator was fitted to no rows."""
         raise NotImplementedError
 
-    @abstractmethod
-    def save(self, folder: Path) -> None:
-        """Write arrays and JSON into an existing folder."""
 
-    @classmethod
-    @abstractmethod
-    def load(cls, folder: Path) -> Self:
-        """Map large arrays into memory, so that the workers of a machine share them."""
+def by_fold(parts: Sequence[Estimator], seed: int) -> HeldOut:
+    """Part k never saw fold k."""
+
+    def held_out(sample: TrainingSet) -> np.ndarray:
+        fold = folds_of(sample.photometry.keys, len(parts), seed)
+        density = np.empty((len(sample), parts[0].grid.size), np.float32)
+        for number, part in enumerate(parts):
+            density[fold == number] = part.pz(sample.photometry[fold == number])
+        return density
+
+    return held_out

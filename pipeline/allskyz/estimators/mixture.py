@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from allskyz.estimators.base import Estimator
+from allskyz.estimators.model import Model
 from allskyz.photometry.measurements import Photometry
 from allskyz.pz.summaries import summarise
 
@@ -27,31 +27,31 @@ class Hosts(NamedTuple):
         return Hosts(self.photometry[rows], self.source[rows], p_match, self.is_best[rows])
 
 
-def estimate(estimator: Estimator, hosts: Hosts, *, keep_pz: bool) -> dict[str, np.ndarray]:
+def estimate(model: Model, hosts: Hosts, *, keep_pz: bool) -> dict[str, np.ndarray]:
     """One value for each source that has a host here."""
     count = len(hosts.source)
     even = np.linspace(0, count, max(-(-count // _CHUNK_ROWS), 1), endpoint=False).astype(int)
     starts = np.unique(np.searchsorted(hosts.source, hosts.source[even])).tolist() if count else [0]
-    chunks = [_estimate(estimator, hosts.take(slice(*rows)), keep_pz) for rows in pairwise([*starts, count])]
+    chunks = [_estimate(model, hosts.take(slice(*rows)), keep_pz) for rows in pairwise([*starts, count])]
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 
-def _estimate(estimator: Estimator, hosts: Hosts, keep_pz: bool) -> dict[str, np.ndarray]:
-    each, further = estimator.estimate(hosts.photometry)
+def _estimate(model: Model, hosts: Hosts, keep_pz: bool) -> dict[str, np.ndarray]:
+    (each, further), grid = model.estimate(hosts.photometry), model.estimator.grid
     if hosts.p_match is None:
-        return summarise(each, estimator.grid) | further | ({"pz": each} if keep_pz else {})
+        return summarise(each, grid) | further | ({"pz": each} if keep_pz else {})
     _, first, source, counts = np.unique(hosts.source, return_index=True, return_inverse=True, return_counts=True)
     weight = np.fmax(hosts.p_match, _LEAST_WEIGHT)
     weight = (weight / np.bincount(source, weight)[source]).astype(np.float32)
     mixed = each[first]
     ambiguous = np.flatnonzero(counts > 1)
-    alone = summarise(mixed[ambiguous], estimator.grid)
+    alone = summarise(mixed[ambiguous], grid)
     mixed[ambiguous] *= weight[first[ambiguous], None]
     for place in range(1, counts.max(initial=0)):
         rows = first[counts > place] + place
         mixed[counts > place] += weight[rows, None] * each[rows]
 
-    columns = summarise(mixed, estimator.grid) | ({"pz": mixed} if keep_pz else {})
+    columns = summarise(mixed, grid) | ({"pz": mixed} if keep_pz else {})
     for name in _BEST_ALONE:
         best = columns[name].copy()
         best[ambiguous] = alone[name]

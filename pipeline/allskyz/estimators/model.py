@@ -12,16 +12,29 @@ import numpy as np
 from allskyz._version import __version__
 from allskyz.errors import AllskyzError
 from allskyz.estimators.base import Estimator
+from allskyz.estimators.blend.estimator import Blend
+from allskyz.estimators.classifier import Classifier
+from allskyz.estimators.familiarity import Familiarity
 from allskyz.estimators.forest.estimator import Forest
+from allskyz.estimators.knn import Neighbours
+from allskyz.estimators.mlpqna import Mlpqna
+from allskyz.estimators.network.estimator import Network
 from allskyz.estimators.templates.estimator import TemplateFit
 from allskyz.keyed import find_keys
 from allskyz.photometry.measurements import Photometry
+from allskyz.stored import fetch, store
 
 MODEL_FORMAT = 1
-ESTIMATORS: dict[str, type[Estimator]] = {"forest": Forest, "templates": TemplateFit}
+ESTIMATORS: dict[str, type[Estimator]] = {
+    "blend": Blend,
+    "network": Network,
+    "forest": Forest,
+    "templates": TemplateFit,
+    "knn": Neighbours,
+    "mlpqna": Mlpqna,
+}
 
 _DESCRIPTION = "model.json"
-_SPECTRA_ARRAYS = ("signatures", "z_spec", "in_training")
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,12 @@ class KnownSpectra:
     z_spec: np.ndarray
     in_training: np.ndarray
 
+    @classmethod
+    def of(cls, photometry: Photometry, z_spec: np.ndarray, in_training: np.ndarray) -> "KnownSpectra":
+        signatures = photometry.signatures()
+        order = np.argsort(signatures)
+        return cls(signatures[order], z_spec[order], in_training[order])
+
     def look_up(self, photometry: Photometry) -> tuple[np.ndarray, np.ndarray]:
         """Each object's z_spec, or NaN, and whether it was trained on."""
         known, rows = find_keys(self.signatures, photometry.signatures())
@@ -41,17 +60,34 @@ class KnownSpectra:
 
 
 @dataclass(frozen=True)
+class Knowledge:
+    """What a model has learned besides redshifts."""
+
+    spectra: KnownSpectra
+    classifier: Classifier | None
+    familiarity: Familiarity | None  # none for templates alone, and for the blend, which has its own
+
+
+@dataclass(frozen=True)
 class Model:
     estimator: Estimator
-    spectra: KnownSpectra
+    knowledge: Knowledge
     # method, settings, bands, extra_names, dereddened (by band; null where unknown), curves (the user's own),
     # magnitudes (for the unit check), training (counts and scores)
     description: dict[str, Any]
 
+    def estimate(self, photometry: Photometry) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """p(z), and further columns for the result."""
+        density, columns = self.estimator.estimate(photometry)
+        if classifier := self.knowledge.classifier:
+            columns |= classifier.columns(photometry)
+        if familiarity := self.knowledge.familiarity:
+            columns["novelty"] = familiarity.strangeness(photometry).novelty
+        return density, columns
+
     def save(self, folder: Path) -> None:
-        self.estimator.save(folder)
-        for name in _SPECTRA_ARRAYS:
-            np.save(folder / f"spectra_{name}.npy", getattr(self.spectra, name))
+        store(folder, self.description["method"], self.estimator)
+        store(folder, "knowledge", self.knowledge)
         checksums = {path.name: _sha256(path) for path in sorted(folder.iterdir())}
         content = self.description | {"format_version": MODEL_FORMAT, "sha256": checksums}
         header = {"hash": _content_hash(content), "allskyz_version": __version__}
@@ -88,8 +124,8 @@ def load_model(folder: Path, expected_hash: str) -> Model:
     description = read_description(folder)
     if description["hash"] != expected_hash:
         raise AllskyzError(f"{folder}: the model was replaced while it was in use")
-    spectra = (np.load(folder / f"spectra_{name}.npy", mmap_mode="r") for name in _SPECTRA_ARRAYS)
-    return Model(ESTIMATORS[description["method"]].load(folder), KnownSpectra(*spectra), description)
+    method = description["method"]
+    return Model(fetch(folder, method, ESTIMATORS[method]), fetch(folder, "knowledge", Knowledge), description)
 
 
 def _damaged(folder: Path, name: str) -> AllskyzError:

@@ -1,6 +1,9 @@
 """Band names: `<instrument>_<filter>[_<measure>]`."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 
 class Band(NamedTuple):
@@ -25,3 +28,8 @@ class Band(NamedTuple):
     @property
     def passband(self) -> str:
         return f"{self.instrument}_{self.filter}"
+
+
+def instruments_of(bands: Sequence[str]) -> np.ndarray:
+    """A number for each band. Sorted bands of one instrument are neighbours."""
+    return np.unique([Band.parse(name).instrument for name in bands], return_inverse=True)[1]

@@ -12,9 +12,17 @@ import numpy as np
 
 from allskyz.errors import AllskyzError
 from allskyz.photometry.bands import Band
+from allskyz.photometry.measurements import Photometry
 
 FeaturePreset = Literal[
-    "auto", "paper", "sdss+wise", "ps1+wise", "legacy+wise", "ps1+legacy+wise", "sdss+ps1+legacy+wise"
+    "auto",
+    "magnitudes",
+    "paper",
+    "sdss+wise",
+    "ps1+wise",
+    "legacy+wise",
+    "ps1+legacy+wise",
+    "sdss+ps1+legacy+wise",
 ]
 
 
@@ -35,6 +43,8 @@ def select_features(preset: FeaturePreset, bands: Sequence[str], extras: Sequenc
     parsed = [Band.parse(name) for name in sorted(bands)]
     if preset == "auto":
         return _automatic_features(parsed) + _alone(sorted(extras))
+    if preset == "magnitudes":
+        return _alone([*sorted(bands), *sorted(extras)])
     surveys = _PAPER_SURVEYS if preset == "paper" else preset.split("+")
     return _paper_features(parsed, list(surveys), preset)
 
@@ -45,6 +55,20 @@ def columns_used(
     """The bands and the extra features that a preset uses, sorted."""
     used = {name for feature in select_features(preset, bands, extras) for name in feature}
     return sorted(filter(used.__contains__, bands)), sorted(filter(used.__contains__, extras))
+
+
+def best_filled(photometry: Photometry) -> tuple[list[str], list[str]]:
+    """The bands and extra features that leave the most values once objects with any gap are dropped."""
+    observed = np.isfinite(np.concatenate([photometry.flux, photometry.extras]))
+    order = np.argsort(-observed.sum(axis=1), kind="stable")
+    values = np.logical_and.accumulate(observed[order]).sum(axis=1) * np.arange(1, len(order) + 1)
+    values *= np.logical_or.accumulate(order < len(photometry.bands))
+    kept = {(photometry.bands + photometry.extra_names)[row] for row in order[: values.argmax() + 1]}
+    return sorted(kept.intersection(photometry.bands)), sorted(kept.intersection(photometry.extra_names))
+
+
+def is_complete(photometry: Photometry) -> np.ndarray:
+    return np.isfinite(photometry.flux).all(axis=0) & np.isfinite(photometry.extras).all(axis=0)
 
 
 def row_pairs(features: Sequence[Feature], rows: Sequence[str]) -> np.ndarray:

@@ -16,7 +16,7 @@ from allskyz.keyed import label_key, normal, rekey
 from allskyz.photometry.measurements import Photometry
 
 ZERO_POINT = 23.9
-_POGSON = np.float32(2.5 / np.log(10))
+POGSON = np.float32(2.5 / np.log(10))
 _LARGEST_SCALED_FLUX = np.float32(1e17)  # keeps the square inside asinh finite
 
 BLOCK = 128  # objects whose magnitudes are made together, few enough to stay in the first-level cache
@@ -33,6 +33,11 @@ def typical_sizes(rows: np.ndarray) -> np.ndarray:
     """The median of each row's non-zero sizes. That of a band's errors is its default softening."""
     usable = (sizes[sizes > 0] for sizes in np.abs(rows))
     return np.array([np.median(sizes) if len(sizes) else 1.0 for sizes in usable], np.float32)
+
+
+def compressed(extras: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """`feature_*` values of about unit size, whether they are X-ray fluxes in cgs or sizes in arcsec."""
+    return np.arcsinh(extras.astype(np.float64) / scales[:, None]).astype(np.float32)
 
 
 class Blocks(NamedTuple):
@@ -65,7 +70,7 @@ def _terms(flux: Any, flux_err: Any, per_band: Any, own_error: bool, perturb: bo
                 scaled = flux[block, band, lane] / (b + b)
                 terms[block, band, 0, lane] = np.copysign(limit, scaled) if abs(scaled) > limit else scaled
                 terms[block, band, 1, lane] = min(error / (b + b), limit) if perturb else np.float32(0)
-                terms[block, band, 2, lane] = fma(-_POGSON, log(b), np.float32(ZERO_POINT))
+                terms[block, band, 2, lane] = fma(-POGSON, log(b), np.float32(ZERO_POINT))
     return terms
 
 
@@ -92,7 +97,7 @@ def _draw_band(terms: Any, keys: Any, stream: Any, magnitudes: Any) -> None:
     for lane in range(len(keys)):
         magnitudes[lane] = fma(terms[1, lane], normal(keys[lane], stream), terms[0, lane])
     for lane in range(len(keys)):
-        magnitudes[lane] = fma(-_POGSON, asinh(magnitudes[lane]), terms[2, lane])
+        magnitudes[lane] = fma(-POGSON, asinh(magnitudes[lane]), terms[2, lane])
 
 
 def feature_rows(photometry: Photometry, softening: Softening, streams: np.ndarray | None = None) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from allskyz.keyed import label_key, rekey
 
 FACTS = ("xray_detected", "point_like")
+CLASSES = ("star", "galaxy", "quasar")
 Curves = Mapping[str, Sequence[Sequence[float]]]  # a user's own, by band
 
 
@@ -56,6 +57,16 @@ class Photometry:
         rows = list(map(self.bands.index, bands))
         return replace(self, bands=tuple(bands), flux=self.flux[rows], flux_err=self.flux_err[rows])
 
+    def only(self, bands: Sequence[str], extra_names: Sequence[str]) -> Self:
+        rows = list(map(self.extra_names.index, extra_names))
+        return replace(self.in_bands(bands), extra_names=tuple(extra_names), extras=self.extras[rows])
+
+    def blanked(self, gone: np.ndarray) -> Self:
+        """Not observed where `gone`, by band and object."""
+        return replace(
+            self, flux=np.where(gone, np.nan, self.flux), flux_err=np.where(gone, np.nan, self.flux_err)
+        )
+
     def observed_band_count(self) -> np.ndarray:
         return np.isfinite(self.flux).sum(axis=0)
 
@@ -76,9 +87,13 @@ class TrainingSet:
     def __len__(self) -> int:
         return len(self.z_spec)
 
-    def shuffled_order(self, seed: int) -> np.ndarray:
-        """It follows from the objects, whatever order they came in."""
-        return np.argsort(rekey(self.photometry.keys, label_key(seed, "order")))
+    def measured_as(self, photometry: Photometry) -> "TrainingSet":
+        """The same objects, with other measurements."""
+        return replace(self, photometry=photometry)
+
+    def shuffled(self, seed: int) -> "TrainingSet":
+        """In an order that follows from the objects, whatever order they came in."""
+        return self[np.argsort(rekey(self.photometry.keys, label_key(seed, "order")))]
 
     def __getitem__(self, objects: slice | np.ndarray) -> "TrainingSet":
         return TrainingSet(self.photometry[objects], self.z_spec[objects], self.weight[objects], self.curves)

@@ -23,7 +23,7 @@ def blur(density: np.ndarray, sigma: float, grid: Grid) -> np.ndarray:
 
 def choose_blur(density: np.ndarray, z_spec: np.ndarray, grid: Grid) -> float:
     """The one with the best log score on held-out objects."""
-    truth = np.arange(len(z_spec)), np.searchsorted(grid.edges, z_spec) - 1
+    truth = np.arange(len(z_spec)), grid.bins_of(z_spec)
     return max(_TRIED_SIGMAS, key=lambda sigma: np.log(blur(density, sigma, grid)[truth] + _LEAST_DENSITY).mean())
 
 

@@ -39,3 +39,12 @@ class Grid:
     @cached_property
     def widths(self) -> np.ndarray:
         return np.diff(self.edges)
+
+    def density_of(self, masses: np.ndarray) -> np.ndarray:
+        """p(z) from float32 weights by source and bin, which it overwrites."""
+        masses /= masses.sum(axis=1, keepdims=True)
+        masses /= self.widths.astype(np.float32)
+        return masses
+
+    def bins_of(self, z: np.ndarray) -> np.ndarray:
+        return np.clip(np.searchsorted(self.edges, z) - 1, 0, self.size - 1)

@@ -33,3 +33,9 @@ def score(z_phot: np.ndarray, z_spec: np.ndarray) -> Scores:
     miss = np.where(np.isnan(residual), np.inf, np.abs(residual))
     nmad = 1.4826 * float(np.median(miss))
     return Scores(len(miss), nmad, float(np.mean(miss > OUTLIER_LIMIT)), float(np.nanmedian(residual)))
+
+
+def point_loss(z_phot: np.ndarray, z_spec: np.ndarray) -> np.ndarray:
+    """For choosing between settings: smooth, and it falls with both the scatter and the outliers."""
+    miss = np.fmin(np.abs(z_phot - z_spec) / (1 + z_spec), 2 * OUTLIER_LIMIT)
+    return np.log(miss + 0.01)

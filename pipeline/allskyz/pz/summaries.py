@@ -45,6 +45,19 @@ def summarise(density: np.ndarray, grid: Grid) -> dict[str, np.ndarray]:
     return columns | {"z_quantiles": quantiles}
 
 
+def peaks(density: np.ndarray, grid: Grid) -> np.ndarray:
+    """`z_phot` alone."""
+    return _refine_peaks(np.ascontiguousarray(density, np.float32), density.argmax(axis=1), grid.step)
+
+
+@kernel
+def _refine_peaks(density: Any, highest: Any, step: float) -> Any:
+    z = np.empty(len(density), np.float32)
+    for source, index in enumerate(highest):
+        z[source] = _refine_peak(density[source], index, step) if density[source, index] > 0 else np.nan
+    return z
+
+
 @kernel
 def _summarise(
     density: Any,

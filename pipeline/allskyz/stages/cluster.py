@@ -78,6 +78,10 @@ class Cluster:
         self._resources.callback(client.close)
         return client
 
+    def get(self, *graph: Any, **options: Any) -> Any:
+        """A Dask scheduler function, for libraries that build their own graphs."""
+        return self._client.get(*graph, **options)
+
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], label: str = "", *, per_task: int = 1
     ) -> Generator[Result, None, None]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from allskyz.catalog.photometry import PhotometryPlan
 from allskyz.catalog.result import MATCH_COLUMNS, SOURCE_COLUMNS, Flag, combine_flags, result_table
 from allskyz.catalog.standard import RIVALS, nullable, numbers, truths
+from allskyz.estimators.doubts import doubt_flags
 from allskyz.estimators.mixture import Hosts, estimate
 from allskyz.estimators.model import load_model
 from allskyz.photometry.measurements import Photometry
@@ -33,7 +34,7 @@ class TilePrediction:
         observed = photometry.observed_band_count()
         hosts = self._hosts(rows, photometry)
         estimated = np.bincount(hosts.source, minlength=len(rows)) > 0
-        redshifts = estimate(model.estimator, hosts, keep_pz=self.keep_pz)
+        redshifts = estimate(model, hosts, keep_pz=self.keep_pz)
 
         unmatched = np.zeros(len(rows), bool)
         if "counterpart_id" in rows.schema.names:
@@ -47,7 +48,9 @@ class TilePrediction:
             Flag.NO_EBV: estimated & np.isnan(ebv),
             Flag.MASKED: truths(rows, "masked"),
         }
-        known_z, in_training = model.spectra.look_up(photometry)
+        flags = from_match | combine_flags(reasons)
+        flags[estimated] |= doubt_flags(redshifts, photometry[estimated])
+        known_z, in_training = model.knowledge.spectra.look_up(photometry)
         own_z = numbers(rows, "z_spec")
         return result_table(
             rows,
@@ -55,7 +58,7 @@ class TilePrediction:
             redshifts,
             z_spec=nullable(np.where(np.isnan(own_z), known_z, own_z)),
             in_training=pa.array(in_training),
-            flags=pa.array(from_match | combine_flags(reasons)),
+            flags=pa.array(flags),
         )
 
     def _hosts(self, rows: pa.Table, best: Photometry) -> Hosts:

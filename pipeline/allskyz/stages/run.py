@@ -10,7 +10,7 @@ from allskyz.catalog.cone import Cone
 from allskyz.catalog.inputs import Input
 from allskyz.catalog.output import Companion, Origin, Output, read_manifest
 from allskyz.catalog.photometry import extinction_setting
-from allskyz.catalog.standard import bands_of, carried_names
+from allskyz.catalog.standard import bands_of, carried_names, is_feature
 from allskyz.config import RunConfig
 from allskyz.errors import AllskyzError
 from allskyz.estimators.model import read_description, verify_model
@@ -26,7 +26,7 @@ from allskyz.stages.match.stage import (
 )
 from allskyz.stages.portions import SOURCE_TILE_ROWS, SURVEY_TILE_ROWS, check_tile_rows
 from allskyz.stages.predict import plan_photometry, predict_catalogue
-from allskyz.stages.train import library_origin, plan_training, train_model
+from allskyz.stages.train import Targets, library_origin, plan_training, train_model
 
 
 def run_pipeline(config: RunConfig, folder: Path, cluster: Cluster, *, cone: Cone | None, overwrite: bool) -> Path:
@@ -79,9 +79,9 @@ def run_pipeline(config: RunConfig, folder: Path, cluster: Cluster, *, cone: Con
         )
         for number, (table, given) in enumerate(zip(photometry, config.photometry, strict=True), 1)
     ]
-    targets = matched(
-        sources, "matched", config.match, surveys[0].radius_arcsec, cone, carried_names(sources.schema)
-    )
+    features = _source_features(config, sources)
+    kept = [*carried_names(sources.schema), *features]
+    targets = matched(sources, "matched", config.match, surveys[0].radius_arcsec, cone, kept)
     # A spectrum is taken at an optical position, so there is nothing to weigh.
     by_distance = MatchSettings(method="nearest", primaries=config.match.primaries)
     samples = [
@@ -95,6 +95,9 @@ def run_pipeline(config: RunConfig, folder: Path, cluster: Cluster, *, cone: Con
         config.train if samples else config.train.model_copy(update={"learn": False}),
         extinction=config.extinction,
         overwrite=overwrite or (read_manifest(out / "model") or {}).get("command") == "run",
+        targets=Targets(targets, config.resemble_targets, features)
+        if samples and (config.resemble_targets or features)
+        else None,
         command="run",
     )
     companions = {kind: kind.beside(out / "work" / "matched") for kind in Companion}
@@ -115,6 +118,16 @@ def run_pipeline(config: RunConfig, folder: Path, cluster: Cluster, *, cone: Con
     )
 
 
+def _source_features(config: RunConfig, sources: Input) -> list[str]:
+    """The sources' own `feature_*` columns that the model is to use."""
+    names = list(filter(is_feature, sources.schema.names))
+    if config.model:
+        return [name for name in names if name in read_description(Path(config.model))["extra_names"]]
+    if config.source_features and not names:
+        raise AllskyzError(f"{sources.name}: has no feature_* column, which 'source_features' needs")
+    return names if config.source_features else []
+
+
 def _result_output(config: RunConfig, tables: Sequence[Input], cone: Cone | None, overwrite: bool) -> Output:
     origins = [*(table.origin for table in tables), extinction_setting(config.extinction)[1]]
     origins += [*setting_origins(config.match), library_origin(config.train)]
@@ -133,9 +146,11 @@ def _check_inputs(
     """Whatever the files' headers can tell, before hours are spent."""
     for sample in spectra:
         sample.require(("ra", "dec", "z_spec"), "a spectroscopic sample")
-    check_matchable(sources, photometry, config.match, carried_names(sources.schema))
+    features = _source_features(config, sources)
+    check_matchable(sources, photometry, config.match, [*carried_names(sources.schema), *features])
     names = ", ".join(table.name for table in photometry)
     joined = pa.schema({column.name: column for table in photometry for column in table.schema}.values())
+    joined = pa.schema([*joined, *map(sources.schema.field, features)])
     bands = bands_of(joined.names)
     if not bands:
         raise AllskyzError(

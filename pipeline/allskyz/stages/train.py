@@ -1,10 +1,11 @@
 """A model from sources with spectroscopic redshifts."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,20 +15,40 @@ from allskyz.catalog.locations import PathLike
 from allskyz.catalog.output import Origin, Output
 from allskyz.catalog.photometry import PhotometryPlan, extinction_setting
 from allskyz.catalog.standard import BandFacts, bands_of, is_feature
-from allskyz.catalog.training_rows import TRAINING_COLUMNS, Candidates, choose_rows
+from allskyz.catalog.training_rows import choose_rows
 from allskyz.errors import AllskyzError, blame
-from allskyz.estimators.model import ESTIMATORS, KnownSpectra, Model
-from allskyz.estimators.settings import BUILT_IN_LIBRARIES, TrainSettings
+from allskyz.estimators.base import HELD_OUT_ROWS, HeldOut, Workshop
+from allskyz.estimators.blend.estimator import Blend
+from allskyz.estimators.classifier import Classifier
+from allskyz.estimators.familiarity import Familiarity
+from allskyz.estimators.model import ESTIMATORS, Knowledge, KnownSpectra, Model
+from allskyz.estimators.resemblance import weights_like
+from allskyz.estimators.settings import BUILT_IN_LIBRARIES, TrainSettings, is_named_by
 from allskyz.estimators.templates.library_files import listed_files
 from allskyz.photometry.measurements import Curves, Photometry, TrainingSet
 from allskyz.photometry.unit_check import summarise_training
-from allskyz.pz.metrics import score
+from allskyz.pz.calibration import pit
+from allskyz.pz.grid import Grid
+from allskyz.pz.metrics import Scores, score
+from allskyz.pz.summaries import peaks
 from allskyz.stages.cluster import Cluster
+from allskyz.stages.portions import Portion
 from allskyz.stages.reading import Reading
+from allskyz.stages.sampling import sample_photometry
+from allskyz.stages.training_data import gather, with_source_features, without_empty_columns
 
 log = logging.getLogger(__name__)
 
 MIN_TRAINING_ROWS = 20
+_TARGET_ROWS = 50_000
+
+
+class Targets(NamedTuple):
+    """The sources that a model is meant for."""
+
+    table: Input
+    resemble: bool = True  # weigh the training objects to resemble them
+    features: Sequence[str] = ()  # of theirs, which the training objects that host them take on
 
 
 def train_model(
@@ -38,61 +59,100 @@ def train_model(
     *,
     extinction: PathLike,
     overwrite: bool,
+    targets: Targets | None = None,
     command: str = "train",
 ) -> Path:
     """Several samples must have the same bands, as they do when joined to the same surveys."""
     extinction, dust_map = extinction_setting(extinction)
-    all_settings = settings.model_dump() | {"extinction": extinction}
     origins = [*(sample.origin for sample in samples), dust_map, library_origin(settings)]
-    output = Output.of(out, command, all_settings, origins, overwrite)
+    origins += [targets.table.origin, Origin(targets[1:], [])] if targets else []
+    output = Output.of(out, command, settings.model_dump() | {"extinction": extinction}, origins, overwrite)
     output.require_folder()
     if output.already_done():
         return output.path
     method, name = ESTIMATORS[settings.method], samples[0].name
-    for sample in samples if method.needs_spectra else ():
+    for sample in samples if method.needs_spectra or settings.tune or targets else ():
         sample.require(("z_spec",), "training")
     with blame(name):
-        plan = plan_training(samples[0].schema, settings, extinction)
+        plan = plan_training(samples[0].schema, settings, extinction, targets.features if targets else ())
 
     with output.draft() as draft:
-        candidates, photometry, without_redshift = _gather(samples, plan, Reading(output, draft, cluster))
-        used, known, dropped = choose_rows(candidates, photometry, settings.z_max)
-        dropped = {"no redshift": without_redshift} | dropped if without_redshift else dropped
-        used &= settings.learn and _are_enough(int(used.sum()), dropped, name, method.needs_spectra)
+        reading = Reading(output, draft, cluster)
+        workshop = Workshop(draft.scratch, lambda task, items, what: cluster.map(task, items, f"Train {what}"))
+        candidates, photometry, without_redshift = gather(samples, plan, reading)
+        used, known, classed, dropped = choose_rows(candidates, photometry, settings.z_max)
+        dropped = Counter({"no redshift": without_redshift}) + Counter(dropped)
+        needed = method.needs_spectra or settings.tune or targets is not None
+        used &= (settings.learn or needed) and _are_enough(int(used.sum()), dropped, name, needed)
+        sources = reading.in_order(targets.table, "targets") if targets else ()
+        if targets and targets.features:
+            photometry = with_source_features(photometry, targets.features, sources, cluster)
         if method.needs_spectra:
-            photometry = _without_empty_columns(photometry, used)
-        signatures = photometry[known].signatures()
-        order = np.argsort(signatures)
-        spectra = KnownSpectra(signatures[order], candidates.z_spec[known][order], used[known][order])
-        curves = {
-            band: curve for band, curve in _own_curves(samples[0].schema).items() if band in photometry.bands
-        }
-        training = TrainingSet(photometry, candidates.z_spec, candidates.weight, curves)[used]
-        del photometry
+            photometry = without_empty_columns(photometry, used)
+        everything = TrainingSet(photometry, candidates.z_spec, candidates.weight, _own_curves(samples[0].schema))
+        if settings.tune:
+            from allskyz.estimators.tuning import tune  # dask-ml takes seconds to import
 
-        estimator, held_out = method.fit(training, settings, draft.scratch, partial(cluster.map, label="Train"))
-        scored, bands = ~np.isnan(held_out), training.photometry.bands
-        scores = score(held_out[scored], training.z_spec[scored]) if scored.any() else None
+            settings = tune(everything[used], settings, workshop.corner("tuning").folder, cluster.get)
+            everything = settings.narrowed(everything)
+        photometry, training = everything.photometry, everything[used].shuffled(settings.seed)
+        if targets and targets.resemble:
+            with blame(targets.table.name):
+                like = _sample_of(targets.table, sources, photometry, extinction, cluster)
+            training = replace(training, weight=weights_like(like, training))
+
+        estimator, held_out = method.fit(training, settings, workshop)
+        labelled = photometry[classed], candidates.classes[classed], candidates.weight[classed]
+        knowledge = Knowledge(
+            KnownSpectra.of(photometry[known], candidates.z_spec[known], used[known]),
+            Classifier.fit(*labelled, settings, workshop.corner("classifier")) if len(training) else None,
+            Familiarity.of(training.photometry) if method.needs_spectra and method is not Blend else None,
+        )
+        scores = _scores(held_out, training[:HELD_OUT_ROWS], estimator.grid)
         description = {
             "method": settings.method,
-            "settings": all_settings,
-            "bands": bands,
-            "extra_names": training.photometry.extra_names,
-            "dereddened": {band: plan.dereddened[band] for band in bands},
-            "curves": curves,
+            "settings": settings.model_dump() | {"extinction": extinction},
+            "bands": photometry.bands,
+            "extra_names": photometry.extra_names,
+            "dereddened": {band: plan.dereddened[band] for band in photometry.bands},
+            "curves": {band: curve for band, curve in training.curves.items() if band in photometry.bands},
             "magnitudes": summarise_training(
                 training.photometry if len(training) else estimator.typical_objects()
             ),
-            "training": {
-                "rows": len(training),
-                "dropped": dropped,
-                "held_out_scores": scores and scores._asdict(),
-            },
+            "training": {"rows": len(training), "dropped": dropped, "held_out_scores": scores},
         }
-        Model(estimator, spectra, description).save(draft.path)
-    outcome = f"held out from its own sample, {scores}" if scores else "nothing was learned from spectra"
-    log.info(f"{output.path}: {len(bands)} bands; {outcome}")
+        Model(estimator, knowledge, description).save(draft.path)
+    log.info(f"{output.path}: {len(photometry.bands)} bands; {_in_words(scores)}")
     return output.path
+
+
+def _sample_of(
+    targets: Input, portions: Sequence[Portion], like: Photometry, extinction: str, cluster: Cluster
+) -> Photometry:
+    plan = PhotometryPlan.make(targets.schema, like.bands, like.extra_names, extinction)
+    sample = sample_photometry(portions, plan, _TARGET_ROWS, cluster)
+    sample = sample[sample.observed_band_count() > 0]
+    if len(sample) < MIN_TRAINING_ROWS:
+        raise AllskyzError(f"only {len(sample)} targets have any of the bands {', '.join(like.bands)}")
+    return sample
+
+
+def _scores(held_out: HeldOut, sample: TrainingSet, grid: Grid) -> dict[str, float] | None:
+    density = held_out(sample)
+    scored = ~np.isnan(density[:, 0])
+    if not scored.any():
+        return None
+    density, z_spec = density[scored], sample.z_spec[scored]
+    from_middle = np.abs(2 * pit(density, z_spec, grid) - 1)
+    held = {f"within_{percent}": float(np.mean(from_middle < percent / 100)) for percent in (68, 95)}
+    return score(peaks(density, grid), z_spec)._asdict() | held
+
+
+def _in_words(scores: dict[str, Any] | None) -> str:
+    if scores is None:
+        return "nothing was learned from spectra"
+    held = f"the 68% and 95% intervals hold {scores['within_68']:.0%} and {scores['within_95']:.0%}"
+    return f"held out from its own sample, {Scores(*map(scores.__getitem__, Scores._fields))}; {held}"
 
 
 def library_origin(settings: TrainSettings) -> Origin:
@@ -104,13 +164,21 @@ def library_origin(settings: TrainSettings) -> Origin:
     return Origin(list(map(file_stamp, files)), files)
 
 
-def plan_training(schema: pa.Schema, settings: TrainSettings, extinction: str) -> PhotometryPlan:
-    """Only the columns that the method uses."""
-    bands, extras = bands_of(schema.names), list(filter(is_feature, schema.names))
+def plan_training(
+    schema: pa.Schema, settings: TrainSettings, extinction: str, lent: Sequence[str] = ()
+) -> PhotometryPlan:
+    """Only the columns that the method uses. `lent` are features that come from another table."""
+    bands, extras = bands_of(schema.names), sorted({*filter(is_feature, schema.names), *lent})
     if not bands:
         raise AllskyzError(
             "no bands: a table needs <band>_flux and <band>_flux_err columns, or a survey description"
         )
+    for start in settings.without:
+        if not any(is_named_by(name, start) for name in bands + extras):
+            raise AllskyzError(f"'without' names '{start}', but the columns are {', '.join(bands + extras)}")
+    bands, extras = (list(filter(settings.keeps, names)) for names in (bands, extras))
+    if not bands:
+        raise AllskyzError("'without' leaves no band")
     used = ESTIMATORS[settings.method].columns_used(settings, bands, extras, _own_curves(schema))
     return PhotometryPlan.make(schema, *used, extinction)
 
@@ -118,26 +186,6 @@ def plan_training(schema: pa.Schema, settings: TrainSettings, extinction: str) -
 def _own_curves(schema: pa.Schema) -> Curves:
     curves = {band: BandFacts.of(schema.field(f"{band}_flux")).curve for band in bands_of(schema.names)}
     return {band: curve for band, curve in curves.items() if curve}
-
-
-def _gather(
-    samples: Sequence[Input], plan: PhotometryPlan, reading: Reading
-) -> tuple[Candidates, Photometry, int]:
-    """The rows that have a redshift, and the number of the others."""
-    nothing = samples[0].schema.empty_table()
-    candidates, photometry, others = [Candidates.of(nothing)], [plan.apply(nothing, np.empty(0))], 0
-    for number, sample in enumerate(samples):
-        for portion in reading.in_order(sample, f"sample{number}") if "z_spec" in sample.schema.names else ():
-            rows = portion.read([*plan.columns, *TRAINING_COLUMNS])
-            others += rows["z_spec"].null_count
-            rows = rows.filter(rows["z_spec"].is_valid())
-            candidates.append(Candidates.of(rows))
-            photometry.append(plan.apply(rows))
-    return (
-        Candidates(*map(np.concatenate, zip(*candidates, strict=True))),
-        Photometry.concatenate(photometry),
-        others,
-    )
 
 
 def _are_enough(rows: int, dropped: dict[str, int], name: str, needed: bool) -> bool:
@@ -152,20 +200,3 @@ def _are_enough(rows: int, dropped: dict[str, int], name: str, needed: bool) -> 
     if rows or dropped:
         log.warning(shortfall)
     return False
-
-
-def _without_empty_columns(photometry: Photometry, used: np.ndarray) -> Photometry:
-    names = np.array(photometry.bands + photometry.extra_names)
-    has_band, has_extra = (np.isfinite(rows)[:, used].any(axis=1) for rows in (photometry.flux, photometry.extras))
-    empty = names[~np.append(has_band, has_extra)].tolist()
-    if not empty:
-        return photometry
-    log.warning(f"No training object has {', '.join(empty)}, so the model goes without")
-    return replace(
-        photometry,
-        bands=tuple(name for name in photometry.bands if name not in empty),
-        flux=photometry.flux[has_band],
-        flux_err=photometry.flux_err[has_band],
-        extra_names=tuple(name for name in photometry.extra_names if name not in empty),
-        extras=photometry.extras[has_extra],
-    )

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from allskyz.estimators.base import Workshop
 from allskyz.estimators.settings import TrainSettings
 from allskyz.estimators.templates.estimator import TemplateFit
 from allskyz.estimators.templates.library import Kind
@@ -110,7 +111,7 @@ def test_zero_points_trends_and_floors_are_learned(untrained, mock, tmp_path):
     photometry.flux[5] *= rng.lognormal(0, 0.15, len(z))
     training = TrainingSet(photometry, z, np.ones(len(z)))[:600]
     learned, _ = TemplateFit.fit(
-        training, TrainSettings(method="templates", error_floor={"wise_w2": 0.4}), tmp_path
+        training, TrainSettings(method="templates", error_floor={"wise_w2": 0.4}), Workshop(tmp_path)
     )
     assert scores(learned, photometry[600:], z[600:]).nmad < min(
         0.5 * scores(untrained, photometry[600:], z[600:]).nmad, 0.025

@@ -60,7 +60,7 @@ def test_a_host_seen_only_in_the_infrared_is_found_and_gets_a_redshift(sky, tmp_
     wise = legacy.select(["id", "ra", "dec", *infrared])
     write(tmp_path / "wise.parquet", with_columns(wise, id=wise["id"].cast(pa.string())))
     tables = "".join(f"[[photometry]]\npath = '{name}.parquet'\n" for name in ("optical", "wise"))
-    settings = "[match]\nprimaries = 2\ncandidates = true\n[train]\ntrees = 20\n"
+    settings = "[match]\nprimaries = 2\ncandidates = true\n[train]\nmethod = 'forest'\ntrees = 20\n"
     run = f"out = '.'\n[sources]\npath = '{sky}/radio'\n[[spectra]]\npath = '{sky}/spectra'\n{tables}{settings}"
     result = read(allskyz.run(write(tmp_path / "run.toml", run)))
 

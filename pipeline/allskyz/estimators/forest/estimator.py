@@ -1,44 +1,50 @@
 """The forest as an estimator."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from allskyz.errors import AllskyzError
-from allskyz.estimators.base import Estimator, MapTasks
+from allskyz.estimators.base import HELD_OUT_ROWS, Estimator, HeldOut, Workshop
 from allskyz.estimators.forest.growing import DRAWS_PER_OBJECT, Nursery, grow_batch, in_bag
 from allskyz.estimators.forest.nodes import MAX_ROWS, NODE
 from allskyz.estimators.forest.votes import vote
 from allskyz.estimators.settings import TrainSettings
-from allskyz.photometry.features import columns_used, row_pairs, select_features
-from allskyz.photometry.magnitudes import Softening, draw_streams, feature_rows, to_blocks, typical_sizes
+from allskyz.photometry.colours import Colours
+from allskyz.photometry.features import best_filled, columns_used, is_complete, row_pairs, select_features
+from allskyz.photometry.magnitudes import (
+    Softening,
+    compressed,
+    draw_streams,
+    feature_rows,
+    to_blocks,
+    typical_sizes,
+)
 from allskyz.photometry.measurements import Curves, Photometry, TrainingSet
-from allskyz.pz.grid import Grid
 from allskyz.pz.kde import choose_bandwidth, smooth_votes
-from allskyz.pz.summaries import summarise
+from allskyz.stored import store
 
-_OUT_OF_BAG_ROWS = 10_000
 _TREE_ROWS_PER_BATCH = 200_000  # a few seconds of work
 _MAX_TREES_PER_BATCH = 25
+_TWIN_TREES = 100
 
 
 @dataclass
 class Forest(Estimator):
     settings: TrainSettings
     bands: tuple[str, ...]
+    extra_names: tuple[str, ...]
     softening: Softening
     extra_scales: np.ndarray
+    imputer: Colours | None
     bandwidth: float
     nodes: np.ndarray
     starts: np.ndarray
 
     def __post_init__(self) -> None:
-        self.grid = Grid(self.settings.z_max)
         self._streams = draw_streams(self.settings.seed, range(self.settings.trees), self.bands)
 
     @classmethod
@@ -48,94 +54,83 @@ class Forest(Estimator):
         return columns_used(settings.features, bands, extras)
 
     @classmethod
-    def fit(
-        cls, training: TrainingSet, settings: TrainSettings, workspace: Path, map_tasks: MapTasks = map
-    ) -> tuple[Self, np.ndarray]:
-        order = training.shuffled_order(settings.seed)
-        training = training[order]
+    def fit(cls, training: TrainingSet, settings: TrainSettings, workshop: Workshop) -> tuple[Self, HeldOut]:
+        training = training.shuffled(settings.seed)
         photometry = training.photometry
+        photometry = photometry.only(*columns_used(settings.features, photometry.bands, photometry.extra_names))
+        if settings.missing == "drop":
+            photometry = photometry.only(*best_filled(photometry))
         row_names = photometry.bands + photometry.extra_names
         if len(row_names) >= MAX_ROWS:
             raise AllskyzError(f"the forest takes at most {MAX_ROWS - 1} bands and features, not {len(row_names)}")
-        softening = Softening(typical_sizes(photometry.flux_err), settings.softening == "source")
-        extra_scales = typical_sizes(photometry.extras)
-        features = select_features(settings.features, photometry.bands, photometry.extra_names)
-        rate = DRAWS_PER_OBJECT * training.weight / training.weight.mean()
-        rows = feature_rows(_compress_extras(photometry, extra_scales), softening)
-        Nursery(rows, row_pairs(features, row_names), training.z_spec, rate, photometry.keys).save(workspace)
+        forest = cls(
+            settings,
+            photometry.bands,
+            photometry.extra_names,
+            Softening(typical_sizes(photometry.flux_err), settings.softening == "source"),
+            typical_sizes(photometry.extras),
+            None if settings.missing == "learn" else Colours.of(photometry),
+            settings.bandwidth or 0.0,
+            *np.empty((2, 0)),
+        )
+        per_weight = DRAWS_PER_OBJECT / training.weight.mean()
 
-        nodes, starts = _grow(workspace, settings, len(training), map_tasks)
-        forest = cls(settings, photometry.bands, softening, extra_scales, 0.0, nodes, starts)
-        sample = training[:_OUT_OF_BAG_ROWS]
-        votes = forest.votes(sample.photometry)
-        for tree in range(settings.trees):
-            votes[in_bag(sample.photometry.keys, rate[: len(sample)], settings.seed, tree), tree] = np.nan
+        def rate(sample: TrainingSet) -> np.ndarray:
+            kept = is_complete(forest._own_columns(sample.photometry)) if settings.missing == "drop" else 1
+            return per_weight * sample.weight * kept
+
+        def held_out_votes(sample: TrainingSet) -> np.ndarray:
+            votes, rates = forest.votes(sample.photometry), rate(sample)
+            for tree in range(settings.trees):
+                votes[in_bag(sample.photometry.keys, rates, settings.seed, tree), tree] = np.nan
+            return votes
+
+        pairs = row_pairs(select_features(settings.features, forest.bands, forest.extra_names), row_names)
+        nursery = Nursery(forest.rows(photometry), pairs, training.z_spec, rate(training), photometry.keys)
+        store(workshop.folder, "nursery", nursery)
+        del nursery
+        forest.nodes, forest.starts = _grow(workshop, settings, len(training))
         if settings.bandwidth is None:
-            forest.bandwidth = choose_bandwidth(votes, sample.z_spec, sample.weight, forest.grid)
-        else:
-            forest.bandwidth = settings.bandwidth
-        held_out = np.full(len(training), np.nan)
-        density = smooth_votes(votes, forest.bandwidth, forest.grid)
-        held_out[order[: len(sample)]] = summarise(density, forest.grid)["z_phot"]
-        return forest, held_out
+            sample = training[:HELD_OUT_ROWS]
+            forest.bandwidth = choose_bandwidth(held_out_votes(sample), sample.z_spec, sample.weight, forest.grid)
+        return forest, lambda sample: smooth_votes(held_out_votes(sample), forest.bandwidth, forest.grid)
+
+    def twin(self, training: TrainingSet, workshop: Workshop) -> Self:
+        """A smaller one, grown on other rows with this one's choices."""
+        changes = {"trees": min(self.settings.trees, _TWIN_TREES), "bandwidth": self.bandwidth}
+        return self.fit(training, self.settings.model_copy(update=changes), workshop)[0]
 
     def rows(self, photometry: Photometry) -> np.ndarray:
         """The unperturbed rows whose differences the trees test."""
-        return feature_rows(_compress_extras(photometry, self.extra_scales), self.softening)
+        return feature_rows(self._prepared(photometry), self.softening)
 
     def votes(self, photometry: Photometry) -> np.ndarray:
         """Each tree's redshift, of shape (source, tree)."""
-        photometry = _compress_extras(photometry, self.extra_scales)
-        blocks = to_blocks(photometry, self.softening, perturb=self.settings.perturb)
+        blocks = to_blocks(self._prepared(photometry), self.softening, perturb=self.settings.perturb)
         votes = vote(self.nodes, self.starts, blocks, self._streams)
         return votes.swapaxes(1, 2).reshape(-1, self.settings.trees)[: len(photometry)]
 
     def pz(self, photometry: Photometry) -> np.ndarray:
         return smooth_votes(self.votes(photometry), self.bandwidth, self.grid)
 
-    def save(self, folder: Path) -> None:
-        np.save(folder / "nodes.npy", self.nodes)
-        description = {
-            "settings": self.settings.model_dump(),
-            "bands": self.bands,
-            "softening_ujy": self.softening.per_band.tolist(),
-            "extra_scales": self.extra_scales.tolist(),
-            "bandwidth": self.bandwidth,
-            "starts": self.starts.tolist(),
-        }
-        (folder / "forest.json").write_text(json.dumps(description))
+    def _own_columns(self, photometry: Photometry) -> Photometry:
+        return photometry.only(self.bands, self.extra_names)
 
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        saved = json.loads((folder / "forest.json").read_text())
-        settings = TrainSettings.parse(saved["settings"])
-        return cls(
-            settings,
-            tuple(saved["bands"]),
-            Softening(np.array(saved["softening_ujy"], np.float32), settings.softening == "source"),
-            np.array(saved["extra_scales"], np.float32),
-            saved["bandwidth"],
-            np.load(folder / "nodes.npy", mmap_mode="r"),
-            np.array(saved["starts"]),
-        )
+    def _prepared(self, photometry: Photometry) -> Photometry:
+        # scikit-learn takes values within 1e-7 for equal, as all X-ray fluxes in cgs would be.
+        photometry = self._own_columns(photometry)
+        photometry = replace(photometry, extras=compressed(photometry.extras, self.extra_scales))
+        return photometry if self.imputer is None else self.imputer.without_gaps(photometry)
 
 
-def _compress_extras(photometry: Photometry, scales: np.ndarray) -> Photometry:
-    """scikit-learn takes values within 1e-7 for equal, as all X-ray fluxes in cgs would be."""
-    scaled = photometry.extras.astype(np.float64) / scales[:, None]
-    return replace(photometry, extras=np.arcsinh(scaled).astype(np.float32))
-
-
-def _grow(
-    workspace: Path, settings: TrainSettings, rows: int, map_tasks: MapTasks
-) -> tuple[np.ndarray, np.ndarray]:
+def _grow(workshop: Workshop, settings: TrainSettings, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """All trees' nodes, gathered on disk, and where each tree starts."""
     size = min(max(_TREE_ROWS_PER_BATCH // rows, 1), _MAX_TREES_PER_BATCH)
     batches = [range(start, min(start + size, settings.trees)) for start in range(0, settings.trees, size)]
-    sizes = [0]
-    with (workspace / "nodes.bin").open("wb") as gathered:
-        for path, batch_sizes in map_tasks(partial(grow_batch, workspace, settings), batches):
-            gathered.write(path.read_bytes())
-            path.unlink()
+    sizes, path = [0], workshop.folder / "nodes.bin"
+    with path.open("wb") as gathered:
+        for part, batch_sizes in workshop.map(partial(grow_batch, workshop.folder, settings), batches, "trees"):
+            gathered.write(part.read_bytes())
+            part.unlink()
             sizes += batch_sizes
-    return np.memmap(workspace / "nodes.bin", NODE, mode="r"), np.cumsum(sizes)
+    return np.memmap(path, NODE, mode="r"), np.cumsum(sizes)

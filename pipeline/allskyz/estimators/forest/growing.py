@@ -1,5 +1,6 @@
 """Growing trees with scikit-learn."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,8 @@ import numpy as np
 
 from allskyz.estimators.forest.nodes import max_leaves, pack_tree
 from allskyz.estimators.settings import TrainSettings
-from allskyz.keyed import label_key, uniform
+from allskyz.keyed import generator, label_key, uniform
+from allskyz.stored import fetch
 
 _MAX_FEATURES_PER_TREE = 256  # bounds a worker's memory however many bands there are
 _MAX_RANDOM_CANDIDATES = 64
@@ -27,14 +29,6 @@ class Nursery:
     rate: np.ndarray  # how often the bootstrap draws each object, on average
     keys: np.ndarray
 
-    def save(self, folder: Path) -> None:
-        for name, array in vars(self).items():
-            np.save(folder / f"{name}.npy", array)
-
-    @classmethod
-    def load(cls, folder: Path) -> "Nursery":
-        return cls(*(np.load(folder / f"{name}.npy", mmap_mode="r") for name in cls.__dataclass_fields__))
-
 
 def in_bag(keys: np.ndarray, rate: np.ndarray, seed: int, tree: int) -> np.ndarray:
     """Which objects a tree trains on: those that a weighted bootstrap would draw at least once."""
@@ -45,7 +39,7 @@ def fit_tree(nursery: Nursery, settings: TrainSettings, tree: int) -> tuple[Any,
     """The scikit-learn regressor, whose first output is log(1 + z), and the row pairs that are its features."""
     from sklearn.tree import DecisionTreeRegressor  # takes a second, which prediction should not pay
 
-    rng = np.random.default_rng(label_key(settings.seed, "tree", tree))
+    rng = generator(settings.seed, "tree", tree)
     pairs = rng.permutation(nursery.pairs)[:_MAX_FEATURES_PER_TREE]
     bag = np.flatnonzero(in_bag(nursery.keys, nursery.rate, settings.seed, tree))
     rows, rate = np.take(nursery.rows, bag, axis=1), nursery.rate[bag]
@@ -60,20 +54,21 @@ def fit_tree(nursery: Nursery, settings: TrainSettings, tree: int) -> tuple[Any,
         max_leaf_nodes=leaf_limit if len(bag) > leaf_limit else None,
         random_state=int(rng.integers(2**32)),
     )
-    regressor.fit(features, _targets(nursery.z_spec[bag]), sample_weight=rate / -np.expm1(-rate))
+    targets = _targets(nursery.z_spec[bag], () if settings.variant else _WAVES)
+    regressor.fit(features, targets, sample_weight=rate / -np.expm1(-rate))
     return regressor, pairs
 
 
-def _targets(z_spec: np.ndarray) -> np.ndarray:
+def _targets(z_spec: np.ndarray, shapes: Sequence[tuple[float, float]]) -> np.ndarray:
     """Waves let a split be rewarded for telling two distributions apart even where their means agree."""
     log_z = np.log1p(z_spec)
-    waves = [amplitude * wave(frequency * log_z) for frequency, amplitude in _WAVES for wave in (np.sin, np.cos)]
+    waves = [amplitude * wave(frequency * log_z) for frequency, amplitude in shapes for wave in (np.sin, np.cos)]
     return np.stack([log_z, *waves], axis=1)
 
 
 def grow_batch(workspace: Path, settings: TrainSettings, trees: range) -> tuple[Path, list[int]]:
     """Grow some trees from the nursery in `workspace`. Gives the file of their nodes, and each one's size."""
-    nursery = Nursery.load(workspace)
+    nursery = fetch(workspace, "nursery", Nursery)
     path, sizes = workspace / f"trees-{trees.start}.bin", []
     with path.open("wb") as file:
         for tree in trees:

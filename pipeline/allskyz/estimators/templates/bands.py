@@ -8,9 +8,10 @@ import numpy as np
 
 from allskyz.errors import AllskyzError
 from allskyz.estimators.templates.spectra import EDGES
-from allskyz.photometry.bands import Band
+from allskyz.photometry.bands import Band, instruments_of
 from allskyz.photometry.curves import builtin_curve, has_builtin_curve
 from allskyz.photometry.measurements import Curves
+from allskyz.photometry.wavelengths import REFERENCE_ANGSTROM, mean_wavelength, wavelengths_of
 
 SMALLEST_FLOOR = 0.002  # below it float32 could not tell the models apart
 
@@ -23,7 +24,7 @@ _FLOORS = (
 )  # fmt: skip
 _APERTURE_SCATTER = 0.16
 _SAME_WAVELENGTH = 0.08
-_REFERENCE_ANGSTROM = 7500
+_LONGEST_ANGSTROM = EDGES[-1] / 1.5
 
 
 class Errors(NamedTuple):
@@ -49,25 +50,23 @@ def usable_bands(names: Sequence[str], curves: Curves) -> list[str]:
     return sorted(best.values())
 
 
+def bands_within_reach(names: Sequence[str], curves: Curves) -> list[str]:
+    """For methods that can do without templates: `usable_bands`, or none where those would be refused."""
+    angstrom = wavelengths_of(names, curves)
+    known = [name for name, wavelength in zip(names, angstrom, strict=True) if wavelength <= _LONGEST_ANGSTROM]
+    return usable_bands(known, curves) if len({Band.parse(name).passband for name in known}) > 1 else []
+
+
 def curve_of(band: str, curves: Curves) -> np.ndarray:
     curve = np.array(curves[band] if band in curves else builtin_curve(band))
-    if mean_wavelength(curve) > EDGES[-1] / 1.5:
+    if mean_wavelength(curve) > _LONGEST_ANGSTROM:
         raise AllskyzError(f"band '{band}' lies beyond the templates' end at 30 microns; drop it in a description")
     return curve
 
 
-def mean_wavelength(curve: np.ndarray) -> float:
-    return float(np.trapezoid(curve[:, 1], curve[:, 0]) / np.trapezoid(curve[:, 1] / curve[:, 0], curve[:, 0]))
-
-
-def instruments_of(bands: Sequence[str]) -> np.ndarray:
-    """A number for each band. Sorted bands of one instrument are neighbours."""
-    return np.unique([Band.parse(name).instrument for name in bands], return_inverse=True)[1]
-
-
 def by_nearness_to_reference(angstrom: np.ndarray) -> np.ndarray:
     """The bands in the order in which they may give the prior's magnitude."""
-    return np.argsort(np.abs(np.log(angstrom / _REFERENCE_ANGSTROM)), kind="stable")
+    return np.argsort(np.abs(np.log(angstrom / REFERENCE_ANGSTROM)), kind="stable")
 
 
 def assumed_errors(bands: Sequence[str], angstrom: np.ndarray) -> Errors:

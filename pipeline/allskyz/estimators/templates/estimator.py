@@ -1,15 +1,15 @@
 """Template fitting as an estimator."""
 
-import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from allskyz.estimators.base import Estimator, MapTasks
+from allskyz.estimators.base import Estimator, HeldOut, Workshop, by_fold
 from allskyz.estimators.settings import TrainSettings
 from allskyz.estimators.templates import bands as band_rules
 from allskyz.estimators.templates.bands import Errors
@@ -20,20 +20,20 @@ from allskyz.estimators.templates.library import Kind
 from allskyz.estimators.templates.models import Models, build_models
 from allskyz.estimators.templates.prior import MAGNITUDES, case_tables, cases_of, magnitude_rows
 from allskyz.fastmath import read_only
+from allskyz.keyed import folds_of
 from allskyz.lanes import WIDTH
+from allskyz.photometry.bands import instruments_of
 from allskyz.photometry.curves import has_builtin_curve
 from allskyz.photometry.magnitudes import ZERO_POINT
 from allskyz.photometry.measurements import FACTS, Curves, Photometry, TrainingSet
 from allskyz.pz.blur import blur, choose_blur
-from allskyz.pz.grid import Grid
-from allskyz.pz.summaries import summarise
+from allskyz.stored import fetch, store
 
 log = logging.getLogger(__name__)
 
 _LEARNING_ROWS = 20_000
 _FOLDS = 2
 _TYPICAL_OBJECTS, _TYPICAL_MAGNITUDES = 2000, (16, 23.5)
-_LISTS = ("angstrom", "z", "names", "kinds", "ebv")
 
 
 @dataclass
@@ -52,9 +52,6 @@ class TemplateFit(Estimator):
 
     needs_spectra = False
 
-    def __post_init__(self) -> None:
-        self.grid = Grid(self.settings.z_max)
-
     @classmethod
     def columns_used(
         cls, settings: TrainSettings, bands: Sequence[str], extras: Sequence[str], curves: Curves
@@ -64,25 +61,38 @@ class TemplateFit(Estimator):
         return band_rules.usable_bands(bands, curves), []
 
     @classmethod
-    def fit(
-        cls, training: TrainingSet, settings: TrainSettings, workspace: Path, map_tasks: MapTasks = map
-    ) -> tuple[Self, np.ndarray]:
+    def fit(cls, training: TrainingSet, settings: TrainSettings, workshop: Workshop) -> tuple[Self, HeldOut]:
         bands = band_rules.usable_bands(training.photometry.bands, training.curves)
-        start, held_out = build_models(bands, training.curves, settings), np.full(len(training), np.nan)
         if not (settings.learn and len(training)):
-            return cls.of(start, bands, settings), held_out
-        order = training.shuffled_order(settings.seed)[:_LEARNING_ROWS]
-        sample = training[order]
-        sample = TrainingSet(sample.photometry.in_bands(bands), sample.z_spec, sample.weight)
-        fold = np.arange(len(sample)) % _FOLDS
-        estimator = cls.of(learn(start, sample, settings), bands, settings)
-        density = np.empty((len(sample), estimator.grid.size), np.float32)
-        for number in range(_FOLDS):
-            other = cls.of(learn(start, sample[fold != number], settings), bands, settings)
-            density[fold == number] = other.pz(sample.photometry[fold == number])
-        estimator.blur = choose_blur(density, sample.z_spec, estimator.grid)
-        held_out[order] = summarise(blur(density, estimator.blur, estimator.grid), estimator.grid)["z_phot"]
-        return estimator, held_out
+            unlearned = cls.of(build_models(bands, training.curves, settings), bands, settings)
+            return unlearned, by_fold([unlearned], settings.seed)
+        sample = training.shuffled(settings.seed)[:_LEARNING_ROWS]
+        parts = cls.learn_in(workshop, sample, bands, settings, left_out=[None, *range(_FOLDS)])
+        held_out = by_fold(parts[1:], settings.seed)
+        chosen = choose_blur(held_out(sample), sample.z_spec, parts[0].grid)
+        for part in parts:
+            part.blur = chosen
+        return parts[0], held_out
+
+    @classmethod
+    def learn_in(
+        cls,
+        workshop: Workshop,
+        sample: TrainingSet,
+        bands: Sequence[str],
+        settings: TrainSettings,
+        left_out: Sequence[int | None],
+    ) -> list[Self]:
+        """One for each fold that is left out."""
+        store(workshop.folder, "sample", sample.measured_as(sample.photometry.in_bands(bands)))
+        store(workshop.folder, "start", build_models(bands, sample.curves, settings))
+        names = workshop.map(partial(_learn_without, workshop.folder, settings), left_out, "templates")
+        return [fetch(workshop.folder, name, cls) for name in names]
+
+    def twin(self, training: TrainingSet, workshop: Workshop) -> Self:
+        """Learned from other rows, with this one's choices."""
+        sample = training[: _LEARNING_ROWS // 4]
+        return replace(self.learn_in(workshop, sample, self.bands, self.settings, [None])[0], blur=self.blur)
 
     @classmethod
     def of(cls, models: Models, bands: Sequence[str], settings: TrainSettings) -> Self:
@@ -104,7 +114,7 @@ class TemplateFit(Estimator):
 
     def estimate(self, photometry: Photometry) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         photometry = photometry.in_bands(self.bands)
-        data = whiten(photometry, self.errors, band_rules.instruments_of(self.bands))
+        data = whiten(photometry, self.errors, instruments_of(self.bands))
         rows = magnitude_rows(photometry, band_rules.by_nearness_to_reference(self.angstrom))
         blocks = Blocks(*map(read_only, self.blocks))
         observed = (data.weight > 0).sum(axis=1, dtype=np.int32)
@@ -128,7 +138,7 @@ class TemplateFit(Estimator):
             node = np.minimum(place.astype(int), len(self.z) - 1)
             below = np.cumsum(weights, axis=1, dtype=float)[:, node] - weights[:, node] * (1 - place + node)
             weights = np.maximum(np.diff(below, axis=1), 0).astype(np.float32, order="C")
-        return weights / weights.sum(axis=1, keepdims=True) / self.grid.widths.astype(np.float32)
+        return self.grid.density_of(np.ascontiguousarray(weights))
 
     def typical_objects(self) -> Photometry:
         """Drawn from the prior, with every kind as common as any other, and measured well."""
@@ -152,25 +162,10 @@ class TemplateFit(Estimator):
             tuple(self.bands), flux, 0.02 * flux + 0.02, (), flux[:0], np.arange(count, dtype=np.uint64), unknown
         )
 
-    def save(self, folder: Path) -> None:
-        for name, array in self.blocks._asdict().items():
-            np.save(folder / f"templates_{name}.npy", array)
-        arrays: dict[str, Any] = {name: getattr(self, name) for name in _LISTS} | self.errors._asdict()
-        description: dict[str, Any] = {"settings": self.settings.model_dump(), "bands": self.bands}
-        description |= {"usual_chi2": self.usual_chi2, "blur": self.blur}
-        (folder / "templates.json").write_text(
-            json.dumps(description | {name: array.tolist() for name, array in arrays.items()})
-        )
 
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        saved = json.loads((folder / "templates.json").read_text())
-        return cls(
-            TrainSettings.parse(saved["settings"]),
-            saved["bands"],
-            usual_chi2=saved["usual_chi2"],
-            blur=saved["blur"],
-            errors=Errors(*(np.array(saved[name]) for name in Errors._fields)),
-            blocks=Blocks(*(np.load(folder / f"templates_{name}.npy", mmap_mode="r") for name in Blocks._fields)),
-            **{name: np.array(saved[name]) for name in _LISTS},
-        )
+def _learn_without(folder: Path, settings: TrainSettings, fold: int | None) -> str:
+    sample, name = fetch(folder, "sample", TrainingSet), f"without-{fold}"
+    sample = sample[folds_of(sample.photometry.keys, _FOLDS, settings.seed) != fold]
+    models = learn(fetch(folder, "start", Models), sample, settings)
+    store(folder, name, TemplateFit.of(models, sample.photometry.bands, settings))
+    return name

@@ -25,24 +25,10 @@ _WIDENING = 1.5  # from the core of those residuals to a Gaussian that holds as 
 
 def learn(start: Models, sample: TrainingSet, settings: TrainSettings) -> Models:
     photometry, importance = sample.photometry, sample.weight / sample.weight.mean()
-    nodes = np.searchsorted((start.z[1:] + start.z[:-1]) / 2, sample.z_spec)
-    rows = magnitude_rows(photometry, by_nearness_to_reference(start.angstrom))
-    log_weights, ranges = (table[cases_of(photometry)] for table in case_tables(start.kinds))
+    nodes, rows = _places(start, sample)
     models, correction = start, np.zeros(start.fluxes.shape, np.float32)
     for number in range(_ROUNDS):
-        blocks = models.packed()
-        data = whiten(photometry, models.errors, models.instruments)
-        slots = np.argsort(blocks.model)[-len(models.kinds) :]
-        chi2, luminosity = (
-            values[:, slots] for values in fit_at(blocks.fluxes, data, nodes, models.kinds[blocks.model], ranges)
-        )
-        of_kind = log_weights + np.log(models.prior[rows, :, nodes])
-        posterior = (
-            of_kind.astype(np.float32)[:, models.kinds] + np.log(models.weights, dtype=np.float32) - chi2 / 2
-        )
-        posterior = np.exp(np.maximum(posterior - posterior.max(axis=1, keepdims=True), -50))
-        posterior /= posterior.sum(axis=1, keepdims=True)
-
+        posterior, luminosity = posterior_at_truth(models, sample)
         levels = (
             np.arange(_DRAWS) + uniform(photometry.keys, label_key(settings.seed, "draw", number))[:, None]
         ) / _DRAWS
@@ -74,6 +60,27 @@ def learn(start: Models, sample: TrainingSet, settings: TrainSettings) -> Models
             models = replace(models, prior=prior, weights=_weights(start, importance @ posterior))
     widened = Errors(*(_WIDENING * part for part in models.errors))
     return replace(models, errors=as_given(widened, photometry.bands, settings), usual_chi2=_WIDENING**-2)
+
+
+def posterior_at_truth(models: Models, sample: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
+    """Shape (object, model): each model's probability and luminosity at the object's own redshift."""
+    (nodes, rows), blocks = _places(models, sample), models.packed()
+    log_weights, ranges = (table[cases_of(sample.photometry)] for table in case_tables(models.kinds))
+    data = whiten(sample.photometry, models.errors, models.instruments)
+    slots = np.argsort(blocks.model)[-len(models.kinds) :]
+    chi2, luminosity = (
+        values[:, slots] for values in fit_at(blocks.fluxes, data, nodes, models.kinds[blocks.model], ranges)
+    )
+    of_kind = log_weights + np.log(models.prior[rows, :, nodes])
+    posterior = of_kind.astype(np.float32)[:, models.kinds] + np.log(models.weights, dtype=np.float32) - chi2 / 2
+    posterior = np.exp(np.maximum(posterior - posterior.max(axis=1, keepdims=True), -50))
+    return posterior / posterior.sum(axis=1, keepdims=True), luminosity
+
+
+def _places(models: Models, sample: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
+    """Each object's redshift and magnitude, as indices into the prior."""
+    nodes = np.searchsorted((models.z[1:] + models.z[:-1]) / 2, sample.z_spec)
+    return nodes, magnitude_rows(sample.photometry, by_nearness_to_reference(models.angstrom))
 
 
 def _weights(start: Models, counts: np.ndarray) -> np.ndarray:

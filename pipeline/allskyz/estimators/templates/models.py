@@ -12,8 +12,6 @@ from allskyz.estimators.templates.bands import (
     assumed_errors,
     by_nearness_to_reference,
     curve_of,
-    instruments_of,
-    mean_wavelength,
 )
 from allskyz.estimators.templates.blocks import Blocks, pack
 from allskyz.estimators.templates.library import Kind, Template, default_library
@@ -21,7 +19,9 @@ from allskyz.estimators.templates.library_files import cosmos_library, listed_li
 from allskyz.estimators.templates.prior import MAGNITUDES, assumed_prior
 from allskyz.estimators.templates.spectra import ultraviolet_colour
 from allskyz.estimators.templates.synthetic import model_fluxes
+from allskyz.photometry.bands import instruments_of
 from allskyz.photometry.measurements import Curves
+from allskyz.photometry.wavelengths import mean_wavelength
 from allskyz.pz.grid import Grid
 
 

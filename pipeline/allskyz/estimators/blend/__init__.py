@@ -1,0 +1,1 @@
+"""The default estimator: networks, forest and templates, weighed source by source."""

@@ -1,0 +1,1 @@
+"""An ensemble of density networks, and the perceptrons that it and the classifier are made of."""
