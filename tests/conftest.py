@@ -1,12 +1,10 @@
-import os
-
 import pytest
 from hypothesis import settings
 
 import allskyz
 from allskyz.simulation.sky import photometric_sample
 from reference_samples import DATA
-from support import write
+from support import lacking, run_file, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -15,8 +13,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def real_data():
     if not (DATA / "samples").is_dir():
-        reason = f"the public samples are not in {DATA}; set ALLSKYZ_DATA to their folder"
-        pytest.fail(reason) if os.environ.get("ALLSKYZ_REQUIRE_DATA") else pytest.skip(reason)
+        lacking(f"the public samples are not in {DATA}; set ALLSKYZ_DATA to their folder")
     return DATA
 
 
@@ -42,3 +39,9 @@ def model(tmp_path_factory, training_table):
 def sky(tmp_path_factory):
     """A small simulated field across RA 0."""
     return allskyz.simulate(tmp_path_factory.mktemp("sky") / "sky", area_deg2=0.6, spectra_density=2500)
+
+
+@pytest.fixture(scope="session")
+def finished(sky, tmp_path_factory):
+    """The result of an undisturbed, local run."""
+    return allskyz.run(run_file(tmp_path_factory.mktemp("run"), sky))

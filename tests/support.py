@@ -1,12 +1,15 @@
 """Small helpers that many tests share."""
 
+import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from allskyz.catalog.photometry import PhotometryPlan
 from allskyz.catalog.standard import bands_of, is_feature, numbers
@@ -64,3 +67,27 @@ def command(*arguments, cwd=None):
     return subprocess.run(
         [sys.executable, "-m", "allskyz", *map(str, arguments)], capture_output=True, text=True, cwd=cwd
     )
+
+
+def wait_for(condition, seconds=180):
+    """Gives the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return value
+
+
+def lacking(reason):
+    """Under `.ci/run`, nothing may be skipped."""
+    pytest.fail(reason) if os.environ.get("ALLSKYZ_REQUIRE_ALL") else pytest.skip(reason)
+
+
+FOREST = "[train]\nmethod = 'forest'\ntrees = 30\n"
+
+
+def run_file(folder, sky, top="", tail=FOREST, sources=None, surveys=("legacy", "sdss"), spectra=None):
+    tables = [("[sources]", sources or sky / "radio"), *(("[[photometry]]", sky / name) for name in surveys)]
+    tables += [("[[spectra]]", path) for path in ([sky / "spectra"] if spectra is None else spectra)]
+    body = "".join(f"{header}\npath = '{path}'\n" for header, path in tables)
+    return write(folder / "run.toml", f"out = 'out'\n{top}\n{body}{tail}")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from allskyz._version import __version__
 
 if TYPE_CHECKING:
-    from allskyz.api import demo, ingest, init, inspect, match, predict, run, simulate, train
+    from allskyz.api import demo, ingest, init, inspect, match, predict, run, simulate, status, submit, train
     from allskyz.catalog.result import Flag
     from allskyz.errors import AllskyzError
 
@@ -22,6 +22,8 @@ __all__ = [
     "predict",
     "run",
     "simulate",
+    "status",
+    "submit",
     "train",
 ]
 

@@ -26,7 +26,10 @@ from allskyz.stages.portions import SOURCE_TILE_ROWS, SURVEY_TILE_ROWS
 
 if TYPE_CHECKING:
     from allskyz.catalog.inspection import Inspection
+    from allskyz.stages.batch.submission import Submission
     from allskyz.stages.demo import DemoReport
+    from allskyz.stages.run import Run
+    from allskyz.stages.status import Status
 
 # Each function imports its own stage, so that no command waits for another's libraries to load.
 
@@ -162,6 +165,8 @@ def run(
     config: PathLike,
     *,
     cone: tuple[float, float, float] | None = None,
+    dry_run: bool = False,
+    batch: bool = False,
     overwrite: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -169,17 +174,63 @@ def run(
 ) -> Path:
     """Run, or resume, the pipeline that a TOML file describes. Gives the path of the result catalogue.
 
-    `cone` is RA, Dec and radius in degrees. It narrows the targets, and not the training sample.
+    `cone` is RA, Dec and radius in degrees. It narrows the targets, and not the training sample. `dry_run` only
+    checks the run and prints an estimate of its cost. With `batch`, the workers are jobs as `[cluster]` describes
+    them, and this process is their driver.
     """
+    plan, jobs = _plan(config, cone, overwrite), None
+    if batch:
+        from allskyz.stages.batch.submission import cluster_of
+        from allskyz.stages.batch.workers import WorkerJobs
+
+        jobs = WorkerJobs(cluster_of(plan.config), plan.out / "logs")
+    with Cluster(workers, scheduler, progress, jobs) as cluster:
+        if not dry_run:
+            return plan.carry_out(cluster)
+    print(plan.forecast())
+    return plan.result.path
+
+
+def submit(
+    config: PathLike,
+    *,
+    cone: tuple[float, float, float] | None = None,
+    dry_run: bool = False,
+    overwrite: bool = False,
+) -> "Submission":
+    """Check a run, and send its driver to the batch system. `dry_run` gives its cost and job scripts instead."""
+    from allskyz.stages.batch.submission import Submission, scripts_for, submit_driver
+
+    plan = _plan(config, cone, overwrite)
+    arguments = ["run", str(Path(config).expanduser().absolute()), "--batch", *["--overwrite"] * overwrite]
+    arguments += ["--cone", *map(str, cone)] if cone else []
+    if dry_run:
+        driver, worker = scripts_for(plan.config, arguments)
+        text = f"{plan.forecast()}\n\nThe driver's job:\n{driver}\nEach worker job:\n{worker}"
+        return Submission(plan.out, None, text)
+    if plan.is_done:
+        return Submission(plan.out, None, "Nothing was submitted.")
+    return submit_driver(plan.config, arguments)
+
+
+def status(out: PathLike) -> "Status":
+    """How far a run is, given its folder or its TOML file, or a single command, given its output."""
     from allskyz.config import RunConfig
-    from allskyz.stages.run import run_pipeline
+    from allskyz.stages.status import status_of
+
+    path = Path(out).expanduser()
+    return status_of(Path(RunConfig.from_toml(path).out) if path.suffix == ".toml" else path)
+
+
+def _plan(config: PathLike, cone: tuple[float, float, float] | None, overwrite: bool) -> "Run":
+    from allskyz.config import RunConfig
+    from allskyz.stages.run import Run
 
     if cone is not None and len(cone) != len(Cone.model_fields):
         raise AllskyzError("a cone is three numbers: RA, Dec and radius, in degrees")
     patch = None if cone is None else Cone.parse(dict(zip(Cone.model_fields, cone, strict=True)))
-    with Cluster(workers, scheduler, progress) as cluster:
-        path = Path(config).expanduser().absolute()
-        return run_pipeline(RunConfig.from_toml(path), path.parent, cluster, cone=patch, overwrite=overwrite)
+    path = Path(config).expanduser().absolute()
+    return Run(RunConfig.from_toml(path), path.parent, cone=patch, overwrite=overwrite)
 
 
 def simulate(

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import signal
 import sys
 from typing import Annotated, Any
 
@@ -27,6 +28,11 @@ Seed = Annotated[int | None, Option(help="Seed of the random draws. Default: 0."
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing, different output.")]
 Workers = Annotated[int | None, Option(help="Number of local workers. Default: one for each core.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use a running Dask cluster.")]
+RunFile = Annotated[str, Argument(metavar="RUN.toml")]
+Cone = Annotated[
+    tuple[float, float, float] | None, Option(metavar="RA DEC RADIUS_DEG", help="Only the sources in this patch.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Only check the run, and show what it would take.")]
 
 
 def _call(name: str, arguments: dict[str, Any]) -> Any:
@@ -59,17 +65,28 @@ def demo(
 
 @app.command()
 def run(
-    config: Annotated[str, Argument(metavar="RUN.toml")],
-    cone: Annotated[
-        tuple[float, float, float] | None,
-        Option(metavar="RA DEC RADIUS_DEG", help="Only the sources in this patch."),
-    ] = None,
+    config: RunFile,
+    cone: Cone = None,
+    dry_run: DryRun = False,
+    batch: Annotated[bool, Option("--batch", help="Start the workers as jobs, as [cluster] describes.")] = False,
     overwrite: Overwrite = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Run the whole pipeline. Running it again resumes."""
     _call("run", locals())
+
+
+@app.command()
+def submit(config: RunFile, cone: Cone = None, dry_run: DryRun = False, overwrite: Overwrite = False) -> None:
+    """Send a run to the batch system, so that you can log out."""
+    print(_call("submit", locals()))
+
+
+@app.command()
+def status(out: Annotated[str, Argument(help="A run's folder or file, or a command's output.")]) -> None:
+    """Show how far a run is, and what has failed."""
+    print(_call("status", locals()))
 
 
 @app.command()
@@ -227,6 +244,8 @@ def init(
 def main() -> None:
     # Full collections only walk the libraries' own objects, and cost a second of every command.
     gc.set_threshold(20_000, 10, 100)
+    # A batch system ends a job with this signal, and a driver must then cancel its workers.
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     log = logging.getLogger("allskyz")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

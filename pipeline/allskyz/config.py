@@ -8,6 +8,7 @@ from allskyz.catalog.photometry import EXTINCTION_WORDS
 from allskyz.errors import RunPath, Settings, from_run_file
 from allskyz.estimators.settings import TrainSettings
 from allskyz.matching.settings import MAX_RADIUS_ARCSEC, MatchSettings
+from allskyz.stages.batch.settings import ClusterSettings
 
 
 def _word_or_path(extinction: str, info: ValidationInfo) -> str:
@@ -37,7 +38,7 @@ class RunConfig(Settings):
     spectra: list[MatchedTable] = []
     match: MatchSettings = MatchSettings()
     train: TrainSettings = TrainSettings()
-    cluster: dict[str, str | int] = {}  # describes batch jobs, which a local run has none of
+    cluster: ClusterSettings | None = None
 
     @model_validator(mode="after")
     def _spectra_or_model(self) -> Self:

@@ -14,13 +14,17 @@ class AllskyzError(Exception):
     """Input or settings that cannot give a right result. The message is one line and names the cause."""
 
 
+class UnfinishedError(AllskyzError):
+    """Some of a step's work failed. The rest is kept, and the same command again does only what is missing."""
+
+
 @contextmanager
 def blame(place: object) -> Iterator[None]:
     """Put the name of a file or a setting in front of any `AllskyzError` raised inside."""
     try:
         yield
     except AllskyzError as error:
-        raise AllskyzError(f"{place}: {error}") from error.__cause__
+        raise type(error)(f"{place}: {error}") from error.__cause__
 
 
 def one_line(error: BaseException) -> str:

@@ -4,6 +4,7 @@ numba's own `fastmath` may round a loop's vector body and its scalar tail differ
 result depend on a source's position in its tile. These use only exactly rounded operations.
 """
 
+from functools import partial
 from typing import Any
 
 import numba
@@ -11,8 +12,17 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
-inlined = numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+
+def kernel(function: Any, **options: Any) -> Any:
+    """Compiled on first use, and kept beside the source or else in the user's cache folder."""
+    compiler = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    try:
+        return compiler(cache=True)
+    except RuntimeError:  # neither can be written
+        return compiler()
+
+
+inlined = partial(kernel, forceinline=True)
 
 # Least-squares fit of log(1 + f) / f for 1 + f between sqrt(1/2) and sqrt(2), highest power first.
 _LOG_SERIES = tuple(

@@ -31,8 +31,14 @@ _USUAL_NAMES = {
 }
 _ENDING = """
 # [train]
-# trees = 300
-# features = "auto"  # or "paper", or one of its survey combinations, such as "sdss+wise"
+# method = "blend"  # or network, forest, templates, knn, mlpqna
+
+# [cluster]  # for allskyz submit
+# kind = "slurm"
+# jobs = 4
+# cores = 16
+# memory = "32GB"
+# walltime = "02:00:00"
 """
 
 

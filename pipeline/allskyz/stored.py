@@ -9,6 +9,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 import numpy as np
 
 from allskyz.errors import Settings
+from allskyz.files import save_array, save_text
 
 Stored = TypeVar("Stored")
 
@@ -16,7 +17,7 @@ _MAPPED_BYTES = 20_000  # larger arrays are mapped, so that the workers of a mac
 
 
 def store(folder: Path, name: str, value: Any) -> None:
-    (folder / f"{name}.json").write_text(json.dumps(_plain(folder, name, value)))
+    save_text(folder / f"{name}.json", json.dumps(_plain(folder, name, value)))
 
 
 def fetch(folder: Path, name: str, kind: type[Stored]) -> Stored:
@@ -30,7 +31,7 @@ def _parts(kind: type) -> list[str]:
 
 def _plain(folder: Path, name: str, value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        np.save(folder / f"{name}.npy", value, allow_pickle=False)
+        save_array(folder / f"{name}.npy", value)
         return "array"
     if isinstance(value, Settings):
         return value.model_dump()

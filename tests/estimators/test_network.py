@@ -35,7 +35,7 @@ def test_the_mixture_and_its_gradient_are_those_of_scipys_t(seed):
     )
 
 
-@pytest.mark.parametrize("rate", [0.008, 0.5])
+@pytest.mark.parametrize("rate", [0.005, 0.5])
 def test_a_perceptron_learns_a_curve_even_at_a_rate_that_runs_away(monkeypatch, rate):
     def draw(rng, count):
         x = rng.uniform(-2, 2, count)

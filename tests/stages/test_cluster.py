@@ -1,13 +1,21 @@
 import os
+import tempfile
 import time
+from pathlib import Path
 
 import psutil
+import pyarrow as pa
 import pytest
 from distributed import Client, LocalCluster
+from hypothesis import given
+from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import allskyz
 from allskyz import AllskyzError
 from allskyz.stages.cluster import Cluster
+from allskyz.stages.journal import Journal
+from allskyz.stages.tasks import Done
 from support import read, write
 
 
@@ -58,3 +66,44 @@ def test_contradictory_workers_are_refused():
         Cluster(workers=0)
     with pytest.raises(AllskyzError, match="not both"):
         Cluster(workers=2, scheduler="tcp://127.0.0.1:8786")
+
+
+def test_a_task_that_fails_twice_is_tried_a_third_time(tmp_path):
+    def flaky(number):
+        (tmp_path / f"{number}-{time.monotonic_ns()}").touch()
+        if number == 2 and len(list(tmp_path.glob("2-*"))) < 3:
+            raise ValueError("not yet")
+        return number
+
+    with Cluster(workers=2) as cluster:
+        assert list(cluster.map(flaky, range(5), per_task=2)) == list(range(5))
+    assert len(list(tmp_path.iterdir())) == 7
+
+
+def test_libraries_start_no_threads_of_their_own_and_get_their_settings_back():
+    def limits(_=None):
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}, pa.cpu_count()
+
+    with threadpool_limits(2):
+        before = limits()
+        with Cluster(workers=1) as cluster:
+            assert list(cluster.map(limits, [0])) == [({1}, 1)]
+        assert limits() == before
+    remote = LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    with remote, Cluster(scheduler=remote.scheduler_address) as cluster:
+        assert list(cluster.map(limits, [0])) == [({1}, 1)]
+
+
+@given(st.integers(0, 400))
+def test_a_journal_that_is_cut_anywhere_keeps_its_whole_records_and_takes_more(length):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for number in range(4):
+            Journal(folder, "step").add(number, Done(number * "abc", {}))
+        (path,) = folder.iterdir()
+        path.write_bytes(path.read_bytes()[:length])
+        Journal(folder, "step").add("more", Done(9, {}))
+        journal = Journal(folder, "step")
+        found = [done.result for number in range(4) if (done := journal.find(number))]
+        assert found == [number * "abc" for number in range(len(found))] and len(found) >= length // 130
+        assert journal.find("more").result == 9

@@ -10,31 +10,11 @@ from astropy.coordinates import SkyCoord
 import allskyz
 from allskyz import AllskyzError, Flag
 from allskyz.pz.metrics import score
-from support import read, write
-
-
-def run_file(
-    folder,
-    sky,
-    top="",
-    tail="[train]\nmethod = 'forest'\ntrees = 30\n",
-    sources=None,
-    surveys=("legacy", "sdss"),
-    spectra=None,
-):
-    tables = [("[sources]", sources or sky / "radio"), *(("[[photometry]]", sky / name) for name in surveys)]
-    tables += [("[[spectra]]", path) for path in ([sky / "spectra"] if spectra is None else spectra)]
-    body = "".join(f"{header}\npath = '{path}'\n" for header, path in tables)
-    return write(folder / "run.toml", f"out = 'out'\n{top}\n{body}{tail}")
+from support import read, run_file, write
 
 
 def stamps(folder):
     return {path.parent.name: path.stat().st_mtime_ns for path in folder.rglob("allskyz.json")}
-
-
-@pytest.fixture(scope="module")
-def finished(sky, tmp_path_factory):
-    return allskyz.run(run_file(tmp_path_factory.mktemp("run"), sky))
 
 
 def test_every_source_comes_out_once_and_hosts_get_their_redshifts(finished, sky):
@@ -107,6 +87,8 @@ def test_an_earlier_model_knows_its_spectra_and_unplaced_sources_are_kept(finish
         ({"surveys": []}, "setting 'photometry' is missing"),
         ({"spectra": []}, r"give either \[\[spectra\]\]"),
         ({"top": "extintion = 'none'"}, "run.toml: unknown setting 'extintion'"),
+        ({"tail": "[cluster]\ncores = 4\nmemory = '64'"}, "setting 'cluster.memory': is too little"),
+        ({"tail": "[cluster]\ncores = 4\nmemory = '4GB'\nqueue = 'a $(b)'"}, "setting 'cluster.queue'"),
         ({"tail": "radius_arcsec = -1"}, "setting 'spectra.1.radius_arcsec'"),
         ({"tail": "[train]\nfeatures = 'paper'"}, "need the band ps1_g_psf"),
     ],

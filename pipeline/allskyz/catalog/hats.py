@@ -20,6 +20,7 @@ from allskyz.matching.cells import FINEST_ORDER
 _PROPERTIES = ("hats.properties", "properties")  # the second is what older catalogues call it
 _COLLECTION = "collection.properties"
 _PARTITIONS = "partition_info.csv"
+_TILE_ROWS = "allskyz_tile_rows.csv"  # ours alone, so that planning need not open the tiles
 _DATASET = "dataset"
 _SCHEMA = "_common_metadata"
 
@@ -72,6 +73,12 @@ def read_tiles(folder: Path) -> list[Tile]:
     return sorted(tiles, key=lambda tile: tile.start)
 
 
+def read_tile_rows(folder: Path) -> dict[Tile, int]:
+    with blame(folder), unreadable_as("a HATS catalogue"):
+        rows = list(csv.reader((folder / _TILE_ROWS).read_text().splitlines()))[1:]
+        return {Tile(int(order), int(pixel)): int(count) for order, pixel, count in rows}
+
+
 def read_schema(folder: Path) -> pa.Schema:
     path = folder / _DATASET / _SCHEMA
     if not path.exists():
@@ -84,6 +91,8 @@ def write_index(folder: Path, name: str, tiles: Sequence[Tile], rows: Sequence[i
     """Make a catalogue of a folder of tiles."""
     pq.write_metadata(pq.read_schema(tile_path(folder, tiles[0])), folder / _DATASET / _SCHEMA)
     (folder / _PARTITIONS).write_text("Norder,Npix\n" + "".join(f"{order},{pixel}\n" for order, pixel in tiles))
+    counts = "".join(f"{order},{pixel},{count}\n" for (order, pixel), count in zip(tiles, rows, strict=True))
+    (folder / _TILE_ROWS).write_text(f"Norder,Npix,rows\n{counts}")
     properties = {
         "obs_collection": "".join(letter if letter.isascii() and letter.isalnum() else "_" for letter in name),
         "dataproduct_type": "object",

@@ -18,7 +18,8 @@ import pyarrow.parquet as pq
 from allskyz._version import __version__
 from allskyz.catalog.locations import PathLike
 from allskyz.catalog.storage import CATALOGUE_FORMAT
-from allskyz.errors import AllskyzError
+from allskyz.errors import AllskyzError, UnfinishedError
+from allskyz.files import UNFINISHED
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,33 @@ def check_format(manifest: dict[str, Any] | None) -> None:
         raise AllskyzError(f"format {manifest['format_version']} needs a newer allskyz than {__version__}")
 
 
+def workspace_of(output: Path) -> Path:
+    return output.resolve().with_name(f".{output.resolve().name}.work")
+
+
+@contextmanager
+def locked(folder: Path, what: Path, seconds: float = 0.5) -> Iterator[None]:
+    """The system frees the lock when its process ends, however that happens."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / "lock", timeout=seconds)  # `status` may hold it for a moment
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise AllskyzError(f"{what}: another allskyz command is writing it") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_locked(folder: Path) -> bool:
+    try:
+        with locked(folder, folder, 0):
+            return False
+    except AllskyzError:
+        return True
+
+
 class Origin(NamedTuple):
     """An input, as far as an output's fingerprint cares."""
 
@@ -72,6 +100,7 @@ class Draft(NamedTuple):
 
     path: Path
     scratch: Path
+    journals: Path
 
 
 @dataclass(frozen=True)
@@ -111,6 +140,11 @@ class Output:
             "fingerprint": self.fingerprint,
         }
 
+    @property
+    def _files(self) -> Path:
+        """Named by the fingerprint, so that not even a dead run's surviving worker can mix two settings."""
+        return workspace_of(self.path) / self.fingerprint[:16]
+
     def metadata(self, **facts: Any) -> dict[bytes, str]:
         """For the schema of each Parquet file."""
         return {METADATA_KEY: json.dumps(self.manifest | facts)}
@@ -118,6 +152,9 @@ class Output:
     def already_done(self) -> bool:
         if finished := self.is_finished():
             log.info(f"{self.path}: already done")
+            # What is left if the command was killed while clearing up.
+            if self._files.exists() and not is_locked(self._files.parent):
+                shutil.rmtree(self._files.parent, ignore_errors=True)
         return finished
 
     def is_finished(self) -> bool:
@@ -150,27 +187,29 @@ class Output:
 
     @contextmanager
     def draft(self) -> Iterator[Draft]:
-        """Build the output out of sight. It takes its place only if the block ends well."""
-        target = self.path.resolve()
-        workspace = target.with_name(f".{target.name}.work")
-        workspace.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(workspace / "lock", blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise AllskyzError(f"{self.path}: another allskyz command is writing it") from None
-        try:
-            files = workspace / "files"
-            shutil.rmtree(files, ignore_errors=True)  # what a killed command left
-            draft = Draft(files / "output", files / "scratch")
-            draft.scratch.mkdir(parents=True)
-            if not self.is_one_file:
-                draft.path.mkdir()
-            yield draft
-            self._publish(draft, target)
-        finally:
-            shutil.rmtree(workspace, ignore_errors=True)
-            lock.release()
+        """Build the output out of sight. It takes its place only if the block ends well.
+
+        Unless the input is refused, finished work stays for the same command to go on from.
+        """
+        files, workspace = self._files, self._files.parent
+        draft = Draft(files / "output", files / "scratch", files / "journals")
+        with locked(workspace, self.path):
+            for other in workspace.iterdir():
+                if other.is_dir() and other != files:
+                    shutil.rmtree(other, ignore_errors=True)
+            is_worth_keeping = False
+            try:
+                for folder in draft[1:] if self.is_one_file else draft:
+                    folder.mkdir(parents=True, exist_ok=True)
+                yield draft
+                self._publish(draft, self.path.resolve())
+            except BaseException as error:
+                is_refused = isinstance(error, AllskyzError) and not isinstance(error, UnfinishedError)
+                is_worth_keeping = not is_refused and any(draft.journals.glob("*"))
+                raise
+            finally:
+                if not is_worth_keeping:
+                    shutil.rmtree(workspace, ignore_errors=True)
 
     def _publish(self, draft: Draft, target: Path) -> None:
         self.is_finished()  # something may have appeared there since the command began
@@ -181,6 +220,8 @@ class Output:
             elif read_manifest(old) is not None:
                 old.unlink()
         if not self.is_one_file:
+            for leftover in [draft.path / _MANIFEST, *draft.path.rglob(UNFINISHED)]:
+                leftover.unlink(missing_ok=True)
             manifest = self.manifest | {"files": _file_sizes(draft.path)}
             (draft.path / _MANIFEST).write_text(json.dumps(manifest, indent=1))
             if target.exists():

@@ -31,8 +31,11 @@ class SkyTable:
 
     _is_settled = True  # sorted from one segment to the next too, and all with the same columns
 
-    def __init__(self, folder: Path, schema: pa.Schema, tiles: Sequence[Tile]) -> None:
+    def __init__(
+        self, folder: Path, schema: pa.Schema, tiles: Sequence[Tile], rows: dict[Tile, int] | None = None
+    ) -> None:
         self.folder, self.schema = folder, schema
+        self.tile_rows = rows or {}  # as far as they are known without reading
         self.tiles = tiles  # disjoint, and together holding every row
         self._spans = ranges_of(tiles)  # each segment's range of pixels
         self._group_spans: dict[Path, np.ndarray] = {}
@@ -177,7 +180,6 @@ def _row_group_spans(file: pq.ParquetFile) -> np.ndarray:
 
 
 def write_spool_index(folder: Path, schema: pa.Schema, spans: dict[Path, tuple[int, int]]) -> Path:
-    folder.mkdir()
     metadata = {"spans": json.dumps({str(path): span for path, span in spans.items()})}
     write_arrow(folder / _SPOOL_INDEX, schema.with_metadata(metadata).empty_table())
     return folder
@@ -193,4 +195,4 @@ def open_sky_table(folder: Path) -> SkyTable:
 def _open(folder: Path, *_version: int) -> SkyTable:
     if (folder / _SPOOL_INDEX).exists():
         return _SpooledTable(folder)
-    return SkyTable(folder, hats.read_schema(folder), hats.read_tiles(folder))
+    return SkyTable(folder, hats.read_schema(folder), hats.read_tiles(folder), hats.read_tile_rows(folder))

@@ -1,16 +1,25 @@
 """How rows are encoded: Parquet for what users keep, Arrow files for work in progress."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from allskyz.files import whole
+
 CATALOGUE_FORMAT = 1
 ROW_GROUP_ROWS = 32_768  # small, so that a neighbour's border costs little to read
 
 
-def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    path.parent.mkdir(parents=True, exist_ok=True)
+@contextmanager
+def parquet_writer(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
+    with whole(path) as place, _writer(place, schema) as writer:
+        yield writer
+
+
+def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     lists = [f"{name}.list.element" for name in ("z_quantiles", "pz") if name in schema.names]
     floats = [column.name for column in schema if column.type in (pa.float32(), pa.float64())]
     integers = [column.name for column in schema if column.type == pa.int64()]
@@ -34,7 +43,7 @@ def write_parquet(path: Path, table: pa.Table) -> None:
 
 
 def write_arrow(path: Path, table: pa.Table) -> None:
-    with pa.ipc.new_file(path, table.schema) as writer:
+    with whole(path) as place, pa.ipc.new_file(place, table.schema) as writer:
         writer.write_table(table)
 
 

@@ -19,22 +19,24 @@ HELD_OUT_ROWS = 10_000  # enough for any choice that is made out of fold
 HeldOut = Callable[[TrainingSet], np.ndarray]
 
 
-def _map_here(function: Callable[[Any], Any], items: Sequence[Any], _label: str) -> Iterable[Any]:
+def _map_here(function: Callable[[Any], Any], items: Sequence[Any], _label: str, step: str) -> Iterable[Any]:
     return map(function, items)
 
 
 class Workshop(NamedTuple):
     """Where an estimator is fitted. It may use the folder until it is saved.
 
-    `map` takes a function, items and a label. It may run them on other machines, which see the folder.
+    `runner` is like `Cluster.map`. It may run tasks on other machines, which see the folder.
     """
 
     folder: Path
-    map: Callable[[Callable[[Any], Any], Sequence[Any], str], Iterable[Any]] = _map_here
+    runner: Callable[..., Iterable[Any]] = _map_here
 
     def corner(self, name: str) -> "Workshop":
-        (self.folder / name).mkdir()
         return self._replace(folder=self.folder / name)
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any], what: str) -> Iterable[Any]:
+        return self.runner(function, items, f"Train {what}", step=str(self.folder / what))
 
 
 class Estimator(ABC):

@@ -86,9 +86,14 @@ class Model:
         return density, columns
 
     def save(self, folder: Path) -> None:
-        store(folder, self.description["method"], self.estimator)
+        method = self.description["method"]
+        store(folder, method, self.estimator)
         store(folder, "knowledge", self.knowledge)
-        checksums = {path.name: _sha256(path) for path in sorted(folder.iterdir())}
+        checksums = {
+            path.name: _sha256(path)
+            for path in sorted(folder.glob("*.*"))
+            if path.name.startswith((method, "knowledge"))
+        }
         content = self.description | {"format_version": MODEL_FORMAT, "sha256": checksums}
         header = {"hash": _content_hash(content), "allskyz_version": __version__}
         (folder / _DESCRIPTION).write_text(json.dumps(header | content, indent=1))

@@ -1,39 +1,52 @@
-"""Running a stage's tasks on Dask, with a progress bar."""
+"""Running a stage's tasks on Dask: with a progress bar, retries, and a record to resume from."""
 
-import logging
-import warnings
-from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
-from itertools import islice
-from typing import Any, Self, TypeVar
-from uuid import uuid4
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeVar
 
-from allskyz.errors import AllskyzError, one_line
+from allskyz.catalog.output import Draft, Output, locked, workspace_of
+from allskyz.errors import AllskyzError
+from allskyz.stages.clients import local_client, remote_client
+from allskyz.stages.dispatch import Dispatch, Failures
+from allskyz.stages.journal import Journal
+from allskyz.stages.ledger import Ledger, Stage
 from allskyz.stages.progress import progress_bar
+from allskyz.stages.tasks import Done, limited_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_TASKS_PER_THREAD = 2  # in flight: enough to keep workers busy, few enough to stop soon after an error
-_CONNECT_SECONDS = 10
-_ANY_LOOPBACK_PORT = "127.0.0.1:0"
+
+class Jobs(Protocol):
+    """Workers that a batch system runs."""
+
+    def start(self, resources: ExitStack) -> Any:
+        """Gives the Dask client."""
+
+    def tend(self) -> None:
+        """Called every few seconds, to replace those that have ended."""
 
 
 class Cluster:
-    """A running Dask cluster, or else a local one, which starts when it is first needed.
+    """A running Dask cluster, batch jobs, or else local threads. Workers start when they are first needed."""
 
-    Local workers are threads of this process. The heavy steps release the interpreter lock, and threads
-    start at once, share compiled code, and need no `__main__` guard in a user's script.
-    """
-
-    def __init__(self, workers: int | None = None, scheduler: str | None = None, progress: bool = True) -> None:
-        if workers is not None and scheduler is not None:
-            raise AllskyzError("give either a number of local workers or a scheduler's address, not both")
+    def __init__(
+        self,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        progress: bool = True,
+        jobs: Jobs | None = None,
+    ) -> None:
+        if sum(choice is not None for choice in (workers, scheduler, jobs)) > 1:
+            raise AllskyzError("give either a number of local workers or a cluster to use, not both")
         if workers is not None and workers < 1:
             raise AllskyzError(f"the number of workers must be at least 1, not {workers}")
-        self._workers, self._scheduler, self._progress = workers, scheduler, progress
-        self._resources = ExitStack()
+        self._workers, self._scheduler, self._progress, self._jobs = workers, scheduler, progress, jobs
+        self._is_remote = scheduler is not None or jobs is not None
+        self._resources, self.ledger = ExitStack(), Ledger()
+        self._journals: Path | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -43,95 +56,105 @@ class Cluster:
 
     @cached_property
     def _client(self) -> Any:
-        import dask.config
         import dask.system
-        from distributed import Client, Scheduler, SpecCluster, Worker
 
-        if self._scheduler is not None:
-            try:
-                client = Client(self._scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-            except (OSError, ValueError) as error:
-                raise AllskyzError(f"no Dask scheduler answers at {self._scheduler}: {one_line(error)}") from None
-            self._resources.callback(client.close)
-            return client
-        # Dask's sampling profiler would compete with the tasks for the interpreter lock.
-        quiet = {
-            "distributed.worker.profile.enabled": False,
-            "distributed.admin.system-monitor.gil.enabled": False,
-        }
-        self._resources.enter_context(dask.config.set(quiet))
-        chatter = logging.getLogger("distributed")  # it would reach the handlers of a user's script
-        self._resources.callback(chatter.setLevel, chatter.level)
-        chatter.setLevel(logging.ERROR)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Couldn't detect a suitable IP")  # on a machine that is offline
-            # Not a LocalCluster, whose worker either listens beyond loopback or loads a dashboard.
-            private = {"protocol": "inproc://", "dashboard": False, "dashboard_address": _ANY_LOOPBACK_PORT}
-            size = {"nthreads": self._workers or dask.system.CPU_COUNT, "memory_limit": 0}
-            cluster = SpecCluster(
-                scheduler={"cls": Scheduler, "options": private},
-                workers={0: {"cls": Worker, "options": private | size}},
-                silence_logs=logging.ERROR,
-            )
-            self._resources.callback(cluster.close)
-            client = Client(cluster, set_as_default=False)
-        self._resources.callback(client.close)
-        return client
+        threads = 1 if self._is_remote else self._workers or dask.system.CPU_COUNT
+        self._resources.enter_context(limited_threads(threads))
+        if self._jobs:
+            return self._jobs.start(self._resources)
+        return self._resources.enter_context(
+            remote_client(self._scheduler) if self._scheduler else local_client(threads)
+        )
+
+    @contextmanager
+    def running(self, folder: Path, out: Path, stages: Sequence[str]) -> Iterator[None]:
+        """Several stages under one lock and one ledger, which lie in `folder`."""
+        with locked(folder, out), self._ledger_in(folder):
+            self.ledger.record.stages = {name: Stage() for name in stages}
+            yield
+
+    @contextmanager
+    def draft(self, output: Output) -> Iterator[Draft]:
+        """An output's draft, in which the steps keep their journals."""
+        with output.draft() as draft, ExitStack() as stack:
+            if self.ledger.folder is None:
+                stack.enter_context(self._ledger_in(workspace_of(output.path)))
+                stack.enter_context(self.ledger.stage(output.command))
+            self._journals = draft.journals
+            stack.callback(setattr, self, "_journals", None)
+            yield draft
+
+    @contextmanager
+    def _ledger_in(self, folder: Path) -> Iterator[None]:
+        self.ledger = Ledger(folder)
+        try:
+            with self.ledger.kept():
+                yield
+        finally:
+            self.ledger = Ledger()
+
+    def once(self, step: str, compute: Callable[[], Result]) -> Result:
+        """Work of the driver's own that a resumed command does not repeat."""
+        journal = self._journal(step)
+        if journal and (done := journal.find(step)):
+            return done.result
+        result = compute()
+        if journal:
+            journal.add(step, Done(result, {}))
+        return result
+
+    def _journal(self, step: str) -> Journal | None:
+        return Journal(self._journals, step) if step and self._journals else None
 
     def get(self, *graph: Any, **options: Any) -> Any:
         """A Dask scheduler function, for libraries that build their own graphs."""
         return self._client.get(*graph, **options)
 
     def map(
-        self, function: Callable[[Item], Result], items: Sequence[Item], label: str = "", *, per_task: int = 1
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        label: str = "",
+        *,
+        per_task: int = 1,
+        step: str = "",
     ) -> Generator[Result, None, None]:
         """The results in the order of the items. With a label, a progress bar shows.
 
-        A task costs Dask some milliseconds, so items that take no longer should share one.
+        A task costs Dask some milliseconds, so items that take no longer should share one. With the name of a
+        `step`, finished items are recorded by their `repr` and never done again, and one item's failure does
+        not stop the others.
         """
-        from distributed import as_completed
-
-        batches = [items[start : start + per_task] for start in range(0, len(items), per_task)]
-        client, waiting = self._client, iter(enumerate(batches))
-        completions = as_completed(loop=client.loop)
-        running: dict[Any, int] = {}
-        finished: dict[int, list[Result]] = {}
-        delivered, prefix = 0, (label or "plan").split()[0].lower()
-        with progress_bar(label if self._progress else "", len(batches)) as advance:
-            try:
-                while delivered < len(batches):
-                    # A batch cluster's workers come and go, so ask again each time.
-                    room = _TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1) + 1 - len(running)
-                    for position, batch in islice(waiting, max(room, 0)):
-                        future = client.submit(
-                            _Task(function, batch), key=f"{prefix}-{uuid4()}", priority=-position
-                        )
-                        running[future] = position
-                        completions.add(future)
-                    for future in completions.next_batch():
-                        position = running.pop(future)
-                        finished[position], error = future.result()
-                        if error is not None:
-                            raise error
+        journal = self._journal(step)
+        results = {
+            place: done.result for place, item in enumerate(items) if journal and (done := journal.find(item))
+        }
+        missing = [place for place in range(len(items)) if place not in results]
+        entry, failures, delivered = self.ledger.begin(label, len(items), len(results)), Failures(label), 0
+        dispatch = Dispatch(
+            self._client, function, items, self._is_remote, self._jobs.tend if self._jobs else None
+        )
+        with (
+            progress_bar(label if self._progress else "", len(items), len(results)) as advance,
+            closing(dispatch.outcomes(missing, per_task)) as outcomes,
+        ):
+            while True:
+                while delivered in results:
+                    yield results.pop(delivered)
+                    delivered += 1
+                if (finished := next(outcomes, None)) is None:
+                    break
+                for place, outcome in finished:
+                    if isinstance(outcome, Done):
+                        if journal:
+                            journal.add(items[place], outcome)
+                        results[place], entry.done = outcome.result, entry.done + 1
                         advance()
-                    while delivered in finished:
-                        yield from finished.pop(delivered)
-                        delivered += 1
-            except (Exception, GeneratorExit):
-                # A task cannot be stopped, and one that outlived the stage would write into its removed folder.
-                for _ in completions:
-                    pass
-                raise
-
-
-class _Task:
-    """Returns expected errors, which Dask would log at length, and hides its items from Dask's inspection."""
-
-    def __init__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
-        self.function, self.items = function, items
-
-    def __call__(self) -> tuple[Any, Exception | None]:
-        try:
-            return list(map(self.function, self.items)), None
-        except (AllskyzError, OSError) as error:
-            return None, error
+                    else:
+                        failures.add(str(items[place]), outcome)
+                        entry.failures[str(items[place])] = str(outcome)
+                self.ledger.update(entry, dispatch.threads)
+                if failures and (journal is None or failures.are_hopeless(entry.done + entry.resumed)):
+                    break
+            if failures:
+                raise failures.error(entry.done + entry.resumed if journal else 0, len(items))

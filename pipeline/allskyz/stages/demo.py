@@ -13,10 +13,10 @@ from allskyz.config import RunConfig
 from allskyz.pz.metrics import Scores, score
 from allskyz.simulation.sky import Sky
 from allskyz.stages.cluster import Cluster
-from allskyz.stages.run import run_pipeline
+from allskyz.stages.run import Run
 from allskyz.stages.simulate import simulate_sky
 
-_SKY = Sky(area_deg2=5)
+_SKY = Sky(area_deg2=5, spectra_density=500)
 
 
 class DemoReport(NamedTuple):
@@ -44,7 +44,7 @@ class DemoReport(NamedTuple):
 def run_demo(out: Path, cluster: Cluster, *, overwrite: bool) -> DemoReport:
     sky = simulate_sky(_SKY, out / "sky", cluster, overwrite=overwrite)
     config = RunConfig.from_toml(sky / "run.toml").model_copy(update={"out": str(out)})
-    result = run_pipeline(config, sky, cluster, cone=None, overwrite=overwrite)
+    result = Run(config, sky, cone=None, overwrite=overwrite).carry_out(cluster)
 
     rows = open_sky_table(result).read(ranges_of(BASE_TILES), ["counterpart_id", "z_phot"])
     hosted = rows.join(pq.read_table(sky / "truth" / "radio"), "id").filter(pc.field("host_id").is_valid())

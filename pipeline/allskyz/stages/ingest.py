@@ -19,7 +19,7 @@ def ingest_catalogue(source: Input, out: PathLike, cluster: Cluster, *, tile_row
     output = Output.of(out, "ingest", {"tile_rows": check_tile_rows(tile_rows)}, [source.origin], overwrite)
     if output.already_done():
         return output.path
-    with output.draft() as draft:
+    with cluster.draft(output) as draft:
         portions = sky_portions(Reading(output, draft, cluster).on_sky(source), tile_rows, cluster)
         counts = write_portions(methodcaller("read"), portions, output, draft, cluster, "Write tiles")
     log.info(f"{output.path}: {counts['id']:,} rows; tiles: {len(portions):,}")

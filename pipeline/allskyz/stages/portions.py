@@ -1,7 +1,7 @@
 """Dividing an input into the portions that tasks work on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +26,9 @@ class SkyPortion:
     tile: Tile
     cone: Cone | None = None
 
+    def __str__(self) -> str:
+        return f"tile Norder={self.tile.order}, Npix={self.tile.pixel}"
+
     def read(self, wanted: Sequence[str] | None = None) -> pa.Table:
         """The rows, with those of the wanted columns that exist."""
         table = open_sky_table(self.folder)
@@ -37,7 +40,10 @@ class SkyPortion:
 class RowPortion:
     segment: Path
     start: int
-    schema: pa.Schema
+    schema: pa.Schema = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"rows from {self.start:,} of batch {self.segment.stem}"
 
     def read(self, wanted: Sequence[str] | None = None) -> pa.Table:
         return conform(map_arrow(self.segment).slice(self.start, ROW_GROUP_ROWS), _existing(self.schema, wanted))
@@ -64,16 +70,25 @@ def sky_portions(
     no_coarser_than: Sequence[Tile] = (),
 ) -> list[SkyPortion]:
     """Tiles that adapt to the density: none is empty, and none has more than `tile_rows` rows."""
-    roots: dict[Tile, set[Tile]] = {tile: set() for tile in open_sky_table(folder).tiles}
+    table = open_sky_table(folder)
+    roots: dict[Tile, set[Tile]] = {tile: set() for tile in table.tiles}
     for divided in ancestors(no_coarser_than):
         root = divided
         while root not in roots and root.order > 0:
             root = root.parent()
         if root in roots:
             roots[root].add(divided)
-    splits = cluster.map(partial(_split, folder, tile_rows), list(roots.items()), per_task=4)
-    return [SkyPortion(folder, tile) for tiles in splits for tile in tiles]
+    unsure = {
+        tile: parts for tile, parts in roots.items() if parts or not 0 < table.tile_rows.get(tile, 0) <= tile_rows
+    }
+    splits = dict(
+        zip(unsure, cluster.map(partial(_split, folder, tile_rows), list(unsure.items()), per_task=4), strict=True)
+    )
+    return [SkyPortion(folder, tile) for root in roots for tile in splits.get(root, [root])]
 
 
 def _split(folder: Path, tile_rows: int, task: tuple[Tile, set[Tile]]) -> list[Tile]:
-    return split_tile(task[0], open_sky_table(folder).count, tile_rows, frozenset(task[1]))
+    try:
+        return split_tile(task[0], open_sky_table(folder).count, tile_rows, frozenset(task[1]))
+    except AllskyzError:  # an unreadable tile fails again in the stage itself, which then finishes the others
+        return [task[0]]

@@ -61,7 +61,7 @@ def predict_catalogue(
         "model_settings": description["settings"],
         "z_grid": {"edges": grid.edges.tolist(), "centres": grid.centres.tolist()} if pz else None,
     }
-    with output.draft() as draft:
+    with cluster.draft(output) as draft:
         reading = Reading(output, draft, cluster)
         if output.is_one_file:
             portions = reading.in_order(targets)

@@ -61,9 +61,10 @@ class Reading:
     def _spool(self, source: Input, role: str, *, by_position: bool) -> tuple[Spool, pa.Schema]:
         source.require(("ra", "dec") if by_position else (), "tiling")
         folder, description, spool = self._folder(role), source.description, Spool()
-        folder.mkdir()
         task = partial(spool_part, description, folder, by_position)
-        for part_spool in self._cluster.map(task, self._parts(source), f"Read {Path(source.name).name}"):
+        for part_spool in self._cluster.map(
+            task, self._parts(source), f"Read {Path(source.name).name}", step=f"read-{role}"
+        ):
             spool.absorb(part_spool)
 
         with blame(source.name):

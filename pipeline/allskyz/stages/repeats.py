@@ -14,6 +14,7 @@ from allskyz.catalog.conversion.table import OVERLAP_FIELD, PREFERENCE
 from allskyz.catalog.sky_table import open_sky_table, sky_index, write_spool_index
 from allskyz.catalog.standard import FIELDS, HEALPIX_FIELD, numbers
 from allskyz.catalog.storage import map_arrow
+from allskyz.files import save_array
 from allskyz.keyed import id_keys
 from allskyz.matching.neighbours import within
 from allskyz.stages.cluster import Cluster
@@ -52,7 +53,7 @@ def _save_ranking(segment: Segment) -> Path:
     # A second key, because among billions of ids two are likely to share the first.
     keys = id_keys(rows["id"]), id_keys(rows["id"], salt=1)
     ranking = np.rec.fromarrays([*keys, -_preference(rows), rows[ORDER].to_numpy()], _RANKING)
-    np.save(path, ranking[np.argsort(keys[0])])
+    save_array(path, ranking[np.argsort(keys[0])])
     return path
 
 

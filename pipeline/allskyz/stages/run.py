@@ -1,6 +1,7 @@
 """The whole pipeline. Each step records what it was made from, so running again does only what is missing."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from allskyz.catalog.cone import Cone
 from allskyz.catalog.inputs import Input
+from allskyz.catalog.locations import PathLike
 from allskyz.catalog.output import Companion, Origin, Output, read_manifest
 from allskyz.catalog.photometry import extinction_setting
 from allskyz.catalog.standard import bands_of, carried_names, is_feature
@@ -16,6 +18,7 @@ from allskyz.errors import AllskyzError
 from allskyz.estimators.model import read_description, verify_model
 from allskyz.matching.settings import OBJECT_RADIUS_ARCSEC, MatchSettings
 from allskyz.stages.cluster import Cluster
+from allskyz.stages.forecast import Forecast, forecast
 from allskyz.stages.ingest import ingest_catalogue
 from allskyz.stages.match.stage import (
     SOURCE_FACTS,
@@ -29,93 +32,124 @@ from allskyz.stages.predict import plan_photometry, predict_catalogue
 from allskyz.stages.train import Targets, library_origin, plan_training, train_model
 
 
-def run_pipeline(config: RunConfig, folder: Path, cluster: Cluster, *, cone: Cone | None, overwrite: bool) -> Path:
-    """`folder` is where the run file lies."""
-    out = Path(config.out)
-    sources = Input.find(config.sources.path, config.sources.survey, folder)
-    photometry = [Input.find(table.path, table.survey, folder) for table in config.photometry]
-    spectra = [Input.find(table.path, table.survey, folder) for table in config.spectra]
-    result = _result_output(config, [sources, *photometry, *spectra], cone, overwrite)
-    if result.already_done():
-        return result.path
-    _check_inputs(config, sources, photometry, spectra)
-    source_tile_rows = SOURCE_TILE_ROWS if config.tile_rows is None else check_tile_rows(config.tile_rows)
+class Run:
+    """Making one finds the inputs and checks all that their headers can tell."""
 
-    def tiled(table: Input, name: str, tile_rows: int) -> Input:
-        if table.catalogue:
-            return table
-        made = ingest_catalogue(table, out / "work" / name, cluster, tile_rows=tile_rows, overwrite=True)
-        return replace(Input.find(made), name=table.name)
+    def __init__(self, config: RunConfig, folder: Path, *, cone: Cone | None, overwrite: bool) -> None:
+        """`folder` is where the run file lies."""
+        self.config, self.out, self._cone, self._overwrite = config, Path(config.out), cone, overwrite
+        self._sources = Input.find(config.sources.path, config.sources.survey, folder)
+        self._photometry = [Input.find(table.path, table.survey, folder) for table in config.photometry]
+        self._spectra = [Input.find(table.path, table.survey, folder) for table in config.spectra]
+        self.result = _result_output(config, [self._sources, *self._photometry, *self._spectra], cone, overwrite)
+        self.is_done = self.result.already_done()
+        given = None if config.tile_rows is None else check_tile_rows(config.tile_rows)
+        self._source_tile_rows, self._survey_tile_rows = given or SOURCE_TILE_ROWS, given or SURVEY_TILE_ROWS
+        if not self.is_done:
+            _check_inputs(config, self._sources, self._photometry, self._spectra)
 
-    def matched(
+    def forecast(self) -> Forecast:
+        config, tile_rows = self.config, (self._source_tile_rows, self._survey_tile_rows)
+        method = read_description(Path(config.model))["method"] if config.model else config.train.method
+        return forecast(self._sources, self._photometry, self._spectra, method, tile_rows)
+
+    def carry_out(self, cluster: Cluster) -> Path:
+        if self.is_done:
+            return self.result.path
+        stages = ["ingest", "match sources", *["match spectra"] * bool(self._spectra)]
+        stages += [*["train"] * (self.config.model is None), "predict"]
+        with cluster.running(self.out / "work", self.out, stages):
+            with cluster.ledger.stage("ingest"):
+                sources, surveys = self._ingest(cluster)
+            features = _source_features(self.config, sources)
+            with cluster.ledger.stage("match sources"):
+                kept = [*carried_names(sources.schema), *features]
+                targets = self._match(sources, surveys, "matched", cluster, self.config.match, self._cone, kept)
+            model = self.config.model or self._train(targets, features, surveys, cluster)
+            with cluster.ledger.stage("predict"):
+                return self._predict(sources, targets, model, cluster)
+
+    def _ingest(self, cluster: Cluster) -> tuple[Input, list[Counterparts]]:
+        def tiled(table: Input, name: str, tile_rows: int) -> Input:
+            if table.catalogue:
+                return table
+            made = ingest_catalogue(table, self.out / "work" / name, cluster, tile_rows=tile_rows, overwrite=True)
+            return replace(Input.find(made), name=table.name)
+
+        sources, surveys = tiled(self._sources, "sources", self._source_tile_rows), []
+        for number, (table, given) in enumerate(zip(self._photometry, self.config.photometry, strict=True), 1):
+            if not table.is_matched_in_place:
+                table = tiled(table, f"photometry{number}", self._survey_tile_rows)
+            surveys.append(Counterparts(table, given.radius_arcsec))
+        return sources, surveys
+
+    def _match(
+        self,
         table: Input,
+        surveys: Sequence[Counterparts],
         name: str,
+        cluster: Cluster,
         settings: MatchSettings,
-        radius_arcsec: float | None,
-        within: Cone | None = None,
+        cone: Cone | None = None,
         carried: Sequence[str] = (),
     ) -> Input:
-        chain = [surveys[0]._replace(radius_arcsec=radius_arcsec), *surveys[1:]]
         made = match_catalogues(
             table,
-            chain,
-            out / "work" / name,
+            surveys,
+            self.out / "work" / name,
             cluster,
             settings,
-            tile_rows=source_tile_rows,
+            tile_rows=self._source_tile_rows,
             overwrite=True,
-            cone=within,
+            cone=cone,
             source_columns=[*SOURCE_FACTS, *carried],
         )
         return replace(Input.find(made), name=table.name)
 
-    sources = tiled(sources, "sources", source_tile_rows)
-    surveys = [
-        Counterparts(
-            table
-            if table.is_matched_in_place
-            else tiled(table, f"photometry{number}", config.tile_rows or SURVEY_TILE_ROWS),
-            given.radius_arcsec,
+    def _train(
+        self, targets: Input, features: Sequence[str], surveys: Sequence[Counterparts], cluster: Cluster
+    ) -> Path:
+        config, samples = self.config, []
+        # A spectrum is taken at an optical position, so there is nothing to weigh.
+        by_distance = MatchSettings(method="nearest", primaries=config.match.primaries)
+        with cluster.ledger.stage("match spectra") if self._spectra else nullcontext():
+            for number, (table, given) in enumerate(zip(self._spectra, config.spectra, strict=True), 1):
+                chain = [
+                    surveys[0]._replace(radius_arcsec=given.radius_arcsec or OBJECT_RADIUS_ARCSEC),
+                    *surveys[1:],
+                ]
+                samples.append(self._match(table, chain, f"spectra{number}", cluster, by_distance))
+        with cluster.ledger.stage("train"):
+            return train_model(
+                samples or [targets],  # which then only names the bands
+                self.out / "model",
+                cluster,
+                config.train if samples else config.train.model_copy(update={"learn": False}),
+                extinction=config.extinction,
+                overwrite=self._overwrite or (read_manifest(self.out / "model") or {}).get("command") == "run",
+                targets=Targets(targets, config.resemble_targets, features)
+                if config.resemble_targets or features
+                else None,
+                command="run",
+            )
+
+    def _predict(self, sources: Input, targets: Input, model: PathLike, cluster: Cluster) -> Path:
+        companions = {kind: kind.beside(self.out / "work" / "matched") for kind in Companion}
+        if sources.catalogue == (self.out / "work" / "sources").resolve():
+            companions[Companion.REJECTED] = Companion.REJECTED.beside(sources.catalogue)
+        return predict_catalogue(
+            targets,
+            model,
+            self.result.path,
+            cluster,
+            extinction=self.config.extinction,
+            check_units=self.config.check_units,
+            pz=self.config.pz,
+            tile_rows=self._source_tile_rows,
+            overwrite=self.result.overwrite,
+            recorded_as=self.result,
+            companions=companions,
         )
-        for number, (table, given) in enumerate(zip(photometry, config.photometry, strict=True), 1)
-    ]
-    features = _source_features(config, sources)
-    kept = [*carried_names(sources.schema), *features]
-    targets = matched(sources, "matched", config.match, surveys[0].radius_arcsec, cone, kept)
-    # A spectrum is taken at an optical position, so there is nothing to weigh.
-    by_distance = MatchSettings(method="nearest", primaries=config.match.primaries)
-    samples = [
-        matched(table, f"spectra{number}", by_distance, given.radius_arcsec or OBJECT_RADIUS_ARCSEC)
-        for number, (table, given) in enumerate(zip(spectra, config.spectra, strict=True), 1)
-    ]
-    model = config.model or train_model(
-        samples or [targets],  # which then only names the bands
-        out / "model",
-        cluster,
-        config.train if samples else config.train.model_copy(update={"learn": False}),
-        extinction=config.extinction,
-        overwrite=overwrite or (read_manifest(out / "model") or {}).get("command") == "run",
-        targets=Targets(targets, config.resemble_targets, features)
-        if samples and (config.resemble_targets or features)
-        else None,
-        command="run",
-    )
-    companions = {kind: kind.beside(out / "work" / "matched") for kind in Companion}
-    if sources.catalogue == (out / "work" / "sources").resolve():
-        companions[Companion.REJECTED] = Companion.REJECTED.beside(sources.catalogue)
-    return predict_catalogue(
-        targets,
-        model,
-        result.path,
-        cluster,
-        extinction=config.extinction,
-        check_units=config.check_units,
-        pz=config.pz,
-        tile_rows=source_tile_rows,
-        overwrite=result.overwrite,
-        recorded_as=result,
-        companions=companions,
-    )
 
 
 def _source_features(config: RunConfig, sources: Input) -> list[str]:

@@ -40,9 +40,9 @@ def simulate_sky(sky: Sky, out: PathLike, cluster: Cluster, *, overwrite: bool) 
     if output.already_done():
         return output.path
     rows: Counter[str] = Counter()
-    with output.draft() as draft:
+    with cluster.draft(output) as draft:
         task = partial(_write_cell, sky, draft.path, output.metadata(simulated=True))
-        for counts in cluster.map(task, sky.cells(), "Simulate"):
+        for counts in cluster.map(task, sky.cells(), "Simulate", step="simulate"):
             rows.update(counts)
         (draft.path / "run.toml").write_text(_RUN_FILE)
     listed = ", ".join(f"{count:,} {name}" for name, count in rows.items() if not name.startswith("truth"))

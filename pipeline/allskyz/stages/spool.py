@@ -35,6 +35,9 @@ class Part(NamedTuple):
     file_label: str = ""  # set where there are several files
     first_row: int = 0  # set where rows are numbered for want of ids
 
+    def __str__(self) -> str:
+        return f"part {self.number + 1}"
+
 
 class Segment(NamedTuple):
     path: Path

@@ -76,9 +76,9 @@ def train_model(
     with blame(name):
         plan = plan_training(samples[0].schema, settings, extinction, targets.features if targets else ())
 
-    with output.draft() as draft:
+    with cluster.draft(output) as draft:
         reading = Reading(output, draft, cluster)
-        workshop = Workshop(draft.scratch, lambda task, items, what: cluster.map(task, items, f"Train {what}"))
+        workshop = Workshop(draft.scratch, cluster.map)
         candidates, photometry, without_redshift = gather(samples, plan, reading)
         used, known, classed, dropped = choose_rows(candidates, photometry, settings.z_max)
         dropped = Counter({"no redshift": without_redshift}) + Counter(dropped)

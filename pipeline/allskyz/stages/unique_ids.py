@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from allskyz.catalog.storage import map_arrow
 from allskyz.errors import AllskyzError
+from allskyz.files import save_array
 from allskyz.keyed import id_keys
 from allskyz.stages.cluster import Cluster
 
@@ -19,7 +20,7 @@ _SUSPECTS_KEPT = 1000  # two different ids share a key far more rarely than this
 
 
 def save_id_keys(segment: Path, ids: pa.ChunkedArray) -> None:
-    np.save(_keys_path(segment), np.sort(id_keys(ids)).view([("key", np.uint64)]))
+    save_array(_keys_path(segment), np.sort(id_keys(ids)).view([("key", np.uint64)]))
 
 
 def check_unique_ids(segment_rows: dict[Path, int], cluster: Cluster) -> None:

@@ -18,7 +18,7 @@ def guard_units(
 ) -> None:
     if not portions:
         return
-    offset = find_offset(sample_photometry(portions, plan, SAMPLE_ROWS, cluster), training)
+    offset = find_offset(sample_photometry(portions, plan, SAMPLE_ROWS, cluster, lenient=True), training)
     if offset is None:
         return
     band, worst = max(offset.magnitudes.items(), key=lambda item: abs(item[1]))

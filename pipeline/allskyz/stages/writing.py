@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from allskyz.catalog import hats
-from allskyz.catalog.output import Draft, Output
+from allskyz.catalog.output import Draft, Output, fingerprint
 from allskyz.catalog.standard import HEALPIX
 from allskyz.catalog.storage import ROW_GROUP_ROWS, map_arrow, parquet_writer, write_arrow, write_parquet
 from allskyz.errors import AllskyzError
@@ -18,6 +18,14 @@ from allskyz.stages.cluster import Cluster
 from allskyz.stages.portions import Portion, SkyPortion
 
 AnyPortion = TypeVar("AnyPortion", bound=Portion)
+
+
+class _Piece(NamedTuple):
+    portion: Any
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.portion)
 
 
 def write_portions(
@@ -32,7 +40,7 @@ def write_portions(
 ) -> Counter[str]:
     """Gives the number of values that are not null, by column. `facts` join the files' metadata."""
     if output.is_one_file:
-        paths = [draft.scratch / f"result-{number}.arrow" for number in range(len(portions))]
+        paths = [draft.scratch / f"{fingerprint(repr(portion))[:20]}.arrow" for portion in portions]
     else:
         paths = [
             hats.tile_path(draft.path, portion.tile) for portion in portions if isinstance(portion, SkyPortion)
@@ -40,9 +48,10 @@ def write_portions(
     metadata = output.metadata(**facts)
     results = cluster.map(
         partial(_write_portion, transform, metadata),
-        list(zip(portions, paths, strict=True)),
+        list(map(_Piece, portions, paths)),
         label,
         per_task=per_task,
+        step="write",
     )
 
     totals: Counter[str] = Counter()
@@ -56,7 +65,6 @@ def write_portions(
                 rows = map_arrow(path)
                 writer = writer or stack.enter_context(parquet_writer(draft.path, rows.schema))
                 writer.write_table(rows, ROW_GROUP_ROWS)
-                path.unlink()
             elif counts and isinstance(portion, SkyPortion):
                 tile_rows[portion.tile] = counts["id"]
     if not totals:
@@ -67,7 +75,7 @@ def write_portions(
 
 
 def _write_portion(
-    transform: Callable[[AnyPortion], pa.Table], metadata: dict[bytes, str], task: tuple[AnyPortion, Path]
+    transform: Callable[[AnyPortion], pa.Table], metadata: dict[bytes, str], task: _Piece
 ) -> dict[str, int]:
     portion, path = task
     rows = transform(portion).replace_schema_metadata(metadata)

@@ -131,6 +131,5 @@ def _grow(workshop: Workshop, settings: TrainSettings, rows: int) -> tuple[np.nd
     with path.open("wb") as gathered:
         for part, batch_sizes in workshop.map(partial(grow_batch, workshop.folder, settings), batches, "trees"):
             gathered.write(part.read_bytes())
-            part.unlink()
             sizes += batch_sizes
     return np.memmap(path, NODE, mode="r"), np.cumsum(sizes)

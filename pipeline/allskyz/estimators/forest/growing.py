@@ -9,6 +9,7 @@ import numpy as np
 
 from allskyz.estimators.forest.nodes import max_leaves, pack_tree
 from allskyz.estimators.settings import TrainSettings
+from allskyz.files import whole
 from allskyz.keyed import generator, label_key, uniform
 from allskyz.stored import fetch
 
@@ -70,7 +71,7 @@ def grow_batch(workspace: Path, settings: TrainSettings, trees: range) -> tuple[
     """Grow some trees from the nursery in `workspace`. Gives the file of their nodes, and each one's size."""
     nursery = fetch(workspace, "nursery", Nursery)
     path, sizes = workspace / f"trees-{trees.start}.bin", []
-    with path.open("wb") as file:
+    with whole(path) as place, place.open("wb") as file:
         for tree in trees:
             regressor, pairs = fit_tree(nursery, settings, tree)
             votes = np.expm1(regressor.tree_.value[:, 0, 0].copy())

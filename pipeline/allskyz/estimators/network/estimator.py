@@ -23,8 +23,8 @@ from allskyz.pz.summaries import peaks
 from allskyz.stored import fetch, store
 
 _FOLDS = 5
-_DEPTH = 5
-_USUAL_ROWS, _USUAL_STEPS, _USUAL_DECAY = 2400, 1500, 0.21
+_DEPTH = 8
+_USUAL_ROWS, _USUAL_STEPS, _USUAL_DECAY = 2400, 1500, 0.25
 _STEP_RANGE = (1000, 30_000)
 _DECAY_FACTOR = 2.5  # from one that is tried to the next
 _TRIAL_ROWS = 1500  # held out, to choose the decay by
@@ -129,7 +129,7 @@ def _train_one(folder: Path, settings: TrainSettings, task: tuple[int | None, fl
     objects = np.flatnonzero(folds_of(training.photometry.keys, _FOLDS, settings.seed) != fold)
     return train_perceptron(
         _shape(lessons.encoder, settings),
-        Teacher(lessons, objects).redshifts,
+        Teacher(lessons, objects, decay / usual_decay(len(training))).redshifts,
         first_mixture(training.z_spec[objects]),
         generator(settings.seed, "network", *task),
         steps=settings.steps or usual_steps(len(training)),

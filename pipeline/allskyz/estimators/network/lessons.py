@@ -22,6 +22,7 @@ _SHIFTED, _FAINTER, _OTHERS_ERRORS, _SHALLOWER, _WITHOUT_SURVEYS, _WITHOUT_EXTRA
 _SHIFT, _SPARSE_ROWS = 0.04, 5000  # in log(1 + z). A larger sample has smaller gaps to fill
 _REACH_MAG = 2.0  # beyond the sample's faint end
 _BY_DISTANCE = (0.7, 0.35)  # the share of a fainter copy's dimming that distance explains: mean and scatter
+_FAINTER_QUASARS, _ANYWHERE, _QUASAR_LOG_Z = 0.4, 0.6, (0.92, 0.3)
 _BRIGHTNESS_SCATTER, _ERROR_SCATTER, _FRESH_NOISE = 0.1, 0.2, 0.3
 
 
@@ -47,7 +48,9 @@ class Lessons:
 class Teacher:
     """Draws from some of the objects, by their weights."""
 
-    def __init__(self, lessons: Lessons, objects: np.ndarray) -> None:
+    def __init__(self, lessons: Lessons, objects: np.ndarray, caution: float = 1) -> None:
+        """With less `caution`, as precise data allow, fewer copies are moved in redshift."""
+        self._shifted = _SHIFTED * min(caution, 1.2)
         self._lessons, self._photometry = lessons, lessons.training.photometry
         flux = self._photometry.flux[lessons.reference]
         self._magnitude = -2.5 * np.log10(np.maximum(flux, lessons.sky_error[lessons.reference] + 1e-9))
@@ -60,21 +63,28 @@ class Teacher:
         if shifter is None or not self._known:
             objects = self._objects[ranks]
             return self._inputs(self._photometry[objects], ranks, rng), np.log1p(self._truth(ranks))
-        fainter = (rng.random(count) < _FAINTER) & (ranks > self._known // 5) & (ranks < self._known)
         objects, z = self._objects[ranks], self._truth(ranks)
+        is_quasar = shifter.is_quasar[objects]
+        fainter = rng.random(count) < np.where(is_quasar, _FAINTER_QUASARS, _FAINTER)
+        fainter &= ((ranks > self._known // 5) | is_quasar) & (ranks < self._known)
         faint_end = self._magnitude[self._objects[int(0.97 * self._known)]]
         dimming = np.fmax(faint_end + _REACH_MAG * rng.random(count) - self._magnitude[objects], 0)
         by_distance = np.minimum(dimming, 4) * np.clip(rng.normal(*_BY_DISTANCE, count), -0.3, 1.3)
         old, reach = np.log1p(z), _SHIFT * min(_SPARSE_ROWS / len(self._objects), 1) ** 0.4
         nudge = (
-            np.clip(rng.normal(size=count), -3, 3) * np.minimum(reach, old / 4) * (rng.random(count) < _SHIFTED)
+            np.clip(rng.normal(size=count), -3, 3)
+            * np.minimum(reach, old / 4)
+            * (rng.random(count) < self._shifted)
         )
-        # Distant objects are mostly quasars, whose brightness says little of their distance.
-        wanted = np.where(fainter, np.log1p(z * 10 ** (0.2 * by_distance / (1 + 1.5 * z**2))), old + nudge)
+        # A distant object's brightness says little of its distance, and a faint quasar may be anywhere.
+        further = np.log1p(z * 10 ** (0.2 * by_distance / (1 + 1.5 * z**2)))
+        anywhere = np.maximum(rng.normal(*_QUASAR_LOG_Z, count), old)
+        further = np.where(is_quasar & (rng.random(count) < _ANYWHERE), anywhere, further)
+        wanted = np.where(fainter, further, old + nudge)
         factors, log_z = shifter.shift(objects, old, wanted, rng)
         # A band without a curve has a NaN factor, and goes unobserved.
         to_dimming = np.nan_to_num(10 ** (-0.4 * dimming) / factors[self._lessons.reference], nan=1)
-        factors = factors * np.where(fainter, np.minimum(to_dimming, 10), 1).astype(np.float32)
+        factors = factors * np.where(fainter, np.minimum(to_dimming, 1e4), 1).astype(np.float32)
         return self._inputs(self._scaled(self._photometry[objects], factors, rng), ranks, rng), log_z
 
     def classes(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from allskyz.linear import COLUMNS_AT_ONCE, multiply
 
 _BATCH = 256
 _STEPS_PER_DRAW = 32
-_PEAK_RATE, _WARM_UP_SHARE = 0.008, 0.05
+_PEAK_RATE, _WARM_UP_SHARE = 0.005, 0.05
 _WILD_GRADIENT = 300  # a hundred times the usual
 _F = np.float32
 

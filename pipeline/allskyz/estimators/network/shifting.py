@@ -11,6 +11,7 @@ import numpy as np
 from allskyz.estimators.settings import TrainSettings
 from allskyz.estimators.templates.bands import bands_within_reach
 from allskyz.estimators.templates.learning import learn, posterior_at_truth
+from allskyz.estimators.templates.library import Kind
 from allskyz.estimators.templates.models import build_models
 from allskyz.photometry.bands import Band
 from allskyz.photometry.measurements import TrainingSet
@@ -19,12 +20,13 @@ from allskyz.pz.grid import Grid
 _TEMPLATES_KEPT = 4
 _LEARNING_ROWS = 6000
 _CHUNK_ROWS = 20_000
-_LOG_RATIO_RANGE = (-8, 3)
+_LOG_RATIO_RANGE = (-14, 3)
 
 
 class Shifter(NamedTuple):
     log_fluxes: np.ndarray  # (template, bin, band), NaN for a band without a curve
     templates: np.ndarray  # (object, choice)
+    is_quasar: np.ndarray  # by object
     step: float
 
     @classmethod
@@ -40,9 +42,11 @@ class Shifter(NamedTuple):
         models = learn(build_models(bands, training.curves, plain), fitted[:_LEARNING_ROWS], plain)
         chunks = (fitted[start : start + _CHUNK_ROWS] for start in range(0, len(fitted), _CHUNK_ROWS))
         best = [np.argsort(-posterior_at_truth(models, chunk)[0])[:, :_TEMPLATES_KEPT].copy() for chunk in chunks]
+        templates = np.concatenate(best)
+        is_quasar = models.kinds[templates[:, 0]] == Kind.QUASAR
         floored = models.fluxes + 1e-6 * models.fluxes.max(axis=1, keepdims=True) + 1e-30
         log_fluxes = np.where(columns < 0, np.nan, np.log(floored).swapaxes(1, 2)[:, :, columns])
-        return cls(np.ascontiguousarray(log_fluxes, np.float32), np.concatenate(best), Grid(settings.z_max).step)
+        return cls(np.ascontiguousarray(log_fluxes, np.float32), templates, is_quasar, Grid(settings.z_max).step)
 
     def shift(
         self, objects: np.ndarray, old: np.ndarray, new: np.ndarray, rng: np.random.Generator

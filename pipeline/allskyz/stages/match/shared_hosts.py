@@ -10,6 +10,7 @@ import pyarrow as pa
 from allskyz.catalog.photometry import object_keys
 from allskyz.catalog.result import Flag, combine_flags
 from allskyz.catalog.standard import numbers, with_values
+from allskyz.files import save_array
 from allskyz.keyed import find_keys
 from allskyz.stages.cluster import Cluster
 from allskyz.stages.unique_ids import key_shares, rows_in_share
@@ -21,11 +22,11 @@ _CLAIM = np.dtype([("key", "u8"), ("claimant", "u8")])
 def save_claims(path: Path, rows: pa.Table, claimants: np.ndarray) -> None:
     """The components of a group are one claimant."""
     claims = np.rec.fromarrays([object_keys(rows), claimants], _CLAIM)[_are_claiming(rows)]
-    np.save(path, claims[np.argsort(claims["key"])])
+    save_array(path, claims[np.argsort(claims["key"])])
 
 
 def save_shared_hosts(path: Path, claims: Sequence[Path], sources: int, cluster: Cluster) -> Path:
-    np.save(path, np.concatenate(list(cluster.map(partial(_shared, list(claims)), key_shares(sources)))))
+    save_array(path, np.concatenate(list(cluster.map(partial(_shared, list(claims)), key_shares(sources)))))
     return path
 
 

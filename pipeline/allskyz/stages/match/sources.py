@@ -9,6 +9,7 @@ import pyarrow as pa
 from allskyz.catalog.inputs import Input
 from allskyz.catalog.sky_table import open_sky_table
 from allskyz.catalog.standard import POSITION_ERRORS, is_feature, numbers
+from allskyz.files import save_array
 from allskyz.keyed import find_keys, id_keys
 from allskyz.matching.spots import GROUP_REACH_ARCSEC, Sources, Spots, Targets, covariance, place_spots
 from allskyz.stages.reading import Reading
@@ -36,7 +37,7 @@ def save_associations(table: Input, reading: Reading, path: Path) -> Path:
     rows = pa.concat_tables(parts)
     keys, groups = id_keys(rows["id"]), _island_keys(rows, salt=1)
     _, which, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    np.save(path, np.stack([keys, groups, sizes[which].astype(np.uint64) * (groups != 0)])[:, np.argsort(keys)])
+    save_array(path, np.stack([keys, groups, sizes[which].astype(np.uint64) * (groups != 0)])[:, np.argsort(keys)])
     return path
 
 

@@ -76,7 +76,7 @@ def match_catalogues(
         raise AllskyzError(f"{sources.name}: already has a 'counterpart_id'; give all the surveys to one match")
     check_matchable(sources, tables, settings, source_columns)
 
-    with output.draft() as draft:
+    with cluster.draft(output) as draft:
         reading, report = Reading(output, draft, cluster), None
         table = SourceTable(reading.on_sky(sources))
         if settings.associations:
@@ -91,7 +91,10 @@ def match_catalogues(
         try:
             if settings.method != "nearest":
                 saved = load_priors(settings, tables[: settings.primaries])
-                report = find_priors(table, placed[: settings.primaries], everywhere, settings, saved, cluster)
+                primaries = placed[: settings.primaries]
+                report = cluster.once(
+                    "priors", lambda: find_priors(table, primaries, everywhere, settings, saved, cluster)
+                )
                 Companion.MATCH_REPORT.beside(draft.path).write_text(report.model_dump_json(indent=1))
             task = TileMatch(
                 table,
@@ -103,7 +106,7 @@ def match_catalogues(
                 cone,
                 draft.scratch,
             )
-            matched = sum(cluster.map(task.match, portions, "Match"))
+            matched = sum(cluster.map(task.match, portions, "Match", step="match"))
         finally:
             forget_rows()
         claims = [task.work_file(portion.tile, "claims.npy") for portion in portions]
