@@ -123,9 +123,14 @@ def verify_model(folder: Path) -> None:
             raise _damaged(folder, name)
 
 
-@lru_cache(maxsize=1)
 def load_model(folder: Path, expected_hash: str) -> Model:
     """Map a verified model into memory, once for each process."""
+    # A damaged model that was trained again has its old hash, but other files.
+    return _load(folder, expected_hash, (folder / _DESCRIPTION).stat().st_ctime_ns)
+
+
+@lru_cache(maxsize=1)
+def _load(folder: Path, expected_hash: str, _version: int) -> Model:
     description = read_description(folder)
     if description["hash"] != expected_hash:
         raise AllskyzError(f"{folder}: the model was replaced while it was in use")

@@ -38,7 +38,10 @@ class Shifter(NamedTuple):
         columns = np.array([column_of.get(Band.parse(band).passband, -1) for band in photometry.bands])
         if (columns < 0).mean() > 0.5:
             return None
-        fitted, plain = training.measured_as(photometry.in_bands(bands)), TrainSettings(z_max=settings.z_max)
+        fitted, plain = (
+            training.measured_as(photometry.in_bands(bands)),
+            TrainSettings(method="templates", z_max=settings.z_max),
+        )
         models = learn(build_models(bands, training.curves, plain), fitted[:_LEARNING_ROWS], plain)
         chunks = (fitted[start : start + _CHUNK_ROWS] for start in range(0, len(fitted), _CHUNK_ROWS))
         best = [np.argsort(-posterior_at_truth(models, chunk)[0])[:, :_TEMPLATES_KEPT].copy() for chunk in chunks]

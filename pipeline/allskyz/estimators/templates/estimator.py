@@ -17,7 +17,7 @@ from allskyz.estimators.templates.blocks import Blocks
 from allskyz.estimators.templates.fitting import fit, whiten
 from allskyz.estimators.templates.learning import learn
 from allskyz.estimators.templates.library import Kind
-from allskyz.estimators.templates.models import Models, build_models
+from allskyz.estimators.templates.models import Models, bins_per_node, build_models
 from allskyz.estimators.templates.prior import MAGNITUDES, case_tables, cases_of, magnitude_rows
 from allskyz.fastmath import read_only
 from allskyz.keyed import folds_of
@@ -68,8 +68,8 @@ class TemplateFit(Estimator):
             return unlearned, by_fold([unlearned], settings.seed)
         sample = training.shuffled(settings.seed)[:_LEARNING_ROWS]
         parts = cls.learn_in(workshop, sample, bands, settings, left_out=[None, *range(_FOLDS)])
-        held_out = by_fold(parts[1:], settings.seed)
-        chosen = choose_blur(held_out(sample), sample.z_spec, parts[0].grid)
+        held_out, grid = by_fold(parts[1:], settings.seed), parts[0].grid
+        chosen = max(choose_blur(held_out(sample), sample.z_spec, grid), (bins_per_node(settings) - 1) * grid.step)
         for part in parts:
             part.blur = chosen
         return parts[0], held_out
@@ -138,6 +138,8 @@ class TemplateFit(Estimator):
             node = np.minimum(place.astype(int), len(self.z) - 1)
             below = np.cumsum(weights, axis=1, dtype=float)[:, node] - weights[:, node] * (1 - place + node)
             weights = np.maximum(np.diff(below, axis=1), 0).astype(np.float32, order="C")
+        elif (bins := bins_per_node(self.settings)) > 1:
+            weights = weights.repeat(bins, axis=1)[:, : self.grid.size]
         return self.grid.density_of(np.ascontiguousarray(weights))
 
     def typical_objects(self) -> Photometry:

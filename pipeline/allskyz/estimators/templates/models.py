@@ -49,12 +49,18 @@ def load_library(name: str) -> list[Template]:
     return built_in[name]() if name in built_in else listed_library(Path(name).expanduser())
 
 
+def bins_per_node(settings: TrainSettings) -> int:
+    """In a blend the fine detail comes from the networks, and a fit at every bin would take most of the time."""
+    return 2 if settings.method == "blend" else 1
+
+
 def build_models(bands: Sequence[str], own_curves: Curves, settings: TrainSettings) -> Models:
     """As they are before any learning."""
     names, kinds, ebv, spectra = map(np.array, zip(*load_library(settings.templates), strict=True))
     curves = [curve_of(band, own_curves) for band in bands]
     angstrom = np.array([mean_wavelength(curve) for curve in curves])
-    z = Grid(settings.z_max).centres
+    grid, bins = Grid(settings.z_max), bins_per_node(settings)
+    z = np.expm1((np.arange(0, grid.size, bins) + bins / 2) * grid.step)
     if settings.z_step:
         z = np.linspace(0, settings.z_max, round(settings.z_max / settings.z_step) + 1)
     fluxes, weights = model_fluxes(spectra, curves, z), 1 / np.bincount(kinds)[kinds]
