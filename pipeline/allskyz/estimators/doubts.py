@@ -12,6 +12,7 @@ from allskyz.pz.metrics import OUTLIER_LIMIT
 
 _LEAST_FILTERS, _DETECTION_SIGMAS = 3, 2
 _LEAST_SECOND_CONF = 0.1
+_FORESTS_REACH = 0.5  # in novelty: beyond it, the blend gives the forest next to no weight
 
 
 def doubt_flags(columns: Mapping[str, np.ndarray], best: Photometry) -> np.ndarray:
@@ -25,12 +26,14 @@ def doubt_flags(columns: Mapping[str, np.ndarray], best: Photometry) -> np.ndarr
     passbands = np.array([Band.parse(band).passband for band in best.bands])
     detected = best.flux > _DETECTION_SIGMAS * best.flux_err
     filters = sum(detected[passbands == passband].any(axis=0) for passband in set(passbands))
-    dissent = [is_apart(columns[name], z_best) for member in MEMBERS if (name := f"z_phot_{member}") in columns]
+    novelty = columns.get("novelty", unknown)
+    dissent = {member: is_apart(columns.get(f"z_phot_{member}", unknown), z_best) for member in MEMBERS}
+    dissent["forest"] &= novelty < _FORESTS_REACH
     return combine_flags(
         {
             Flag.FEW_BANDS: np.asarray(filters < _LEAST_FILTERS),
-            Flag.OUTSIDE_TRAINING: columns.get("novelty", unknown) > 1,
-            Flag.METHODS_DISAGREE: sum(dissent, np.zeros(len(best))) > 0,
+            Flag.OUTSIDE_TRAINING: novelty > 1,
+            Flag.METHODS_DISAGREE: np.any(list(dissent.values()), axis=0),
             Flag.MULTIPLE_PEAKS: (columns["z_second_conf"] > _LEAST_SECOND_CONF)
             & is_apart(columns["z_second"], z_phot),
             Flag.LIKELY_STAR: columns.get("p_star", unknown) > 0.5,

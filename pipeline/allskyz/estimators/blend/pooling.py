@@ -27,8 +27,17 @@ class _Belief(NamedTuple):
 
 _BELIEFS = {
     "network": _Belief(2e-6, (0.3, -0.2, -0.3, 0, 0), (-4, 0, 0, 0, 0)),
-    "forest": _Belief(1e-4, (-1.7, -1, -0.5, -3, 0), (-4.5, 0, 0, 0, 0)),
+    "forest": _Belief(1e-4, (-1.7, -4, -0.5, -3, 0), (-4.5, -4, 0, 0, 0)),
     "templates": _Belief(1e-4, (-1.7, 0.4, 0.2, 0, 0), (-4.5, 1, 2.2, 0, 0)),
+}
+# By power (0) or share (1), member and term. Held-out objects are never as strange as targets can be.
+_BOUNDS = {
+    (0, "network", 2): (-0.3, None),
+    (0, "forest", 1): (None, -4),  # trees do not extrapolate
+    (1, "forest", 1): (None, -4),
+    (0, "templates", 1): (0, None),
+    (1, "templates", 1): (0.3, None),
+    (1, "templates", 2): (1.5, None),
 }
 _DOUBT = 0.7  # how far a term is expected to move
 
@@ -62,10 +71,10 @@ class Pool(NamedTuple):
             values, gradients = zip(*(likelihood(pool) for likelihood in likelihoods), strict=True)
             return ((moved**2).sum() / 2 - sum(values)) / count, (moved / _DOUBT - sum(gradients)).ravel() / count
 
-        lowest = np.full(start.terms.shape, -np.inf)
-        if "templates" in members:
-            lowest[:, members.index("templates"), 1:3] = [[0, -np.inf], [0.3, 1.5]]
-        bounds = [(low, np.inf) for low in lowest.ravel()]
+        bounds = [
+            _BOUNDS.get((kind, members[member], term), (None, None))
+            for kind, member, term in np.ndindex(start.terms.shape)
+        ]
         found = minimize(loss, start.terms.ravel(), jac=True, bounds=bounds, options={"maxiter": 60, "ftol": 1e-6})
         return cls(floors, found.x.reshape(start.terms.shape))
 

@@ -10,7 +10,7 @@ from allskyz.estimators.templates.corrections import fit_corrections
 from allskyz.estimators.templates.fitting import fit_at, whiten
 from allskyz.estimators.templates.library import Kind
 from allskyz.estimators.templates.models import Models, as_given
-from allskyz.estimators.templates.prior import case_tables, cases_of, learned_prior, magnitude_rows
+from allskyz.estimators.templates.prior import case_tables, cases_of, learned_prior, magnitude_rows, with_own_kinds
 from allskyz.keyed import label_key, uniform
 from allskyz.photometry.measurements import TrainingSet
 
@@ -58,6 +58,8 @@ def learn(start: Models, sample: TrainingSet, settings: TrainSettings) -> Models
             shares = importance[:, None] * (posterior @ np.eye(len(Kind), dtype=np.float32)[models.kinds])
             prior = learned_prior(start.prior, start.z, rows, nodes, shares)
             models = replace(models, prior=prior, weights=_weights(start, importance @ posterior))
+    if settings.method == "blend" and settings.magnitude_prior:
+        models = replace(models, prior=with_own_kinds(models.prior, start.prior, rows))
     widened = Errors(*(_WIDENING * part for part in models.errors))
     return replace(models, errors=as_given(widened, photometry.bands, settings), usual_chi2=_WIDENING**-2)
 

@@ -38,6 +38,7 @@ _USUAL_THINNING = (2.5, 0.45)
 _FAINTEST = {Kind.OBSCURED: -18.5, Kind.HYBRID: -19.5, Kind.QUASAR: -22.5}  # a fainter quasar would show its host
 _RAREST = 1e-9
 _IMAGINED_OBJECTS, _ASSUMED_SHARE = 8, 0.01
+_OWN_KINDS_SHARE = 0.4
 _SMOOTHING_MAG, _SMOOTHING_LOG_Z = 0.35, 0.03
 
 
@@ -106,3 +107,15 @@ def learned_prior(
 
 def _normalised(counts: np.ndarray) -> np.ndarray:
     return counts / counts.sum(axis=(1, 2), keepdims=True)
+
+
+def with_own_kinds(learned: np.ndarray, assumed: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Keeps the sample's mix of kinds in play at every magnitude.
+
+    Beyond a sample, the prior is that of the field, where quasars are far rarer than among radio or X-ray sources.
+    In a blend it would then rule out quasars that the networks have recognised.
+    """
+    kinds = learned.sum(axis=2)[rows].mean(axis=0)[:, None]
+    return (1 - _OWN_KINDS_SHARE) * learned + _OWN_KINDS_SHARE * kinds * assumed / assumed.sum(
+        axis=2, keepdims=True
+    )
