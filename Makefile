@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/allskyz demo
 
 test: develop
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
 lint: develop
 	$(BIN)/ruff check .

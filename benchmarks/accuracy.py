@@ -1,14 +1,16 @@
 """A method on the reference samples: scores, calibration, flags, and scores with three times the errors.
 
-python benchmarks/accuracy.py [SAMPLE...] [--method blend] [--variant rf-na] [--peers recipe flexzboost] [--blank]
+python benchmarks/accuracy.py [SAMPLE...] [--method blend] [--variant rf-na] [--peers recipe flexzboost] [--blank 5]
 
-`--blank` also takes each survey out of the test rows in turn, and compares with a model trained without it.
+`--blank` also takes each survey out of the test rows in turn, and compares with a model trained without it,
+on so many folds.
 """
 
 import argparse
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +26,7 @@ from recipe import Recipe
 from reference_samples import SAMPLES, Splits, bands_of, with_larger_errors
 
 PEERS = {"recipe": Recipe, "flexzboost": FlexZBoost}
-LOW_CONFIDENCE = 0.7
+LOW_CONFIDENCES = (0, 0.5, 0.7)
 
 Change = Callable[[pd.DataFrame], pd.DataFrame]
 
@@ -67,10 +69,10 @@ def calibration(result: pd.DataFrame) -> dict[str, float]:
     return {"68%": held[68], "95%": held[95], "KS": kstest(pit, "uniform").statistic, "z_conf gap": worst}
 
 
-def marked(result: pd.DataFrame) -> tuple[float, float]:
+def marked(result: pd.DataFrame, low_confidence: float) -> tuple[float, float]:
     """The shares of the outliers and of the good sources that are doubtful, unsure or without a redshift."""
     is_good = abs(result.z_phot - result.z_spec) / (1 + result.z_spec) <= OUTLIER_LIMIT
-    is_marked = (result["flags"] & Flag.DOUBTFUL.value != 0) | ~(result.z_conf >= LOW_CONFIDENCE)
+    is_marked = (result["flags"] & Flag.DOUBTFUL.value != 0) | ~(result.z_conf >= low_confidence)
     return is_marked[~is_good].mean(), is_marked[is_good].mean()
 
 
@@ -84,20 +86,28 @@ def describe(result: pd.DataFrame) -> str:
     return f"{figures(result.z_phot, result.z_spec)}; {calibrated}"
 
 
-def compare(name: str, peers: Sequence[str], blank: bool, **settings) -> None:
+def compare(name: str, peers: Sequence[str], blank: int, **settings) -> None:
     instruments = sorted({band.split("_")[0] for band in bands_of(next(SAMPLES[name]())[0])})
     instruments = instruments if blank and len(instruments) > 1 else []
     (plain, shallow, *blanked), seconds = results_of(
         SAMPLES[name](), [shallower, *map(blanking, instruments)], **settings
     )
     print(f"{name}, {len(plain):,} test rows; trained in {seconds:.0f} s\n  allskyz    {describe(plain)}")
-    print("  marked     {:.0%} of the outliers, {:.0%} of the good".format(*marked(plain)))
+    estimated = plain[plain.z_phot.notna()]
+    if len(estimated) < len(plain):
+        print(f"  the {len(estimated):,} with photometry: {figures(estimated.z_phot, estimated.z_spec)}")
+    for cut in LOW_CONFIDENCES:
+        print(
+            "  doubtful or z_conf < {}: {:.0%} of the outliers, {:.0%} of the good".format(
+                cut, *marked(estimated, cut)
+            )
+        )
     print(f"  3x errors  {describe(shallow)}")
     for member in plain.filter(regex="^z_phot_"):
         print(f"  {member.removeprefix('z_phot_'):<10} {figures(plain[member], plain.z_spec)}", flush=True)
     for instrument, result in zip(instruments, blanked, strict=True):
-        (own,), _ = results_of(SAMPLES[name](), without=[instrument], **settings)
-        ours, theirs = (score(rows.z_phot, rows.z_spec).nmad for rows in (result, own))
+        (own,), _ = results_of(islice(SAMPLES[name](), blank), without=[instrument], **settings)
+        ours, theirs = (score(rows.z_phot, rows.z_spec).nmad for rows in (result[: len(own)], own))
         print(f"  no {instrument:<9} NMAD {ours:.4f}, {ours / theirs:.2f}x that of a model without it", flush=True)
     for peer in peers:
         estimates = np.concatenate([PEERS[peer](train).predict(test) for train, test in SAMPLES[name]()])
@@ -110,7 +120,7 @@ if __name__ == "__main__":
     parser.add_argument("--method", default=argparse.SUPPRESS)
     parser.add_argument("--variant", default=argparse.SUPPRESS)
     parser.add_argument("--peers", nargs="*", default=[], choices=PEERS)
-    parser.add_argument("--blank", action="store_true")
+    parser.add_argument("--blank", type=int, default=0, metavar="FOLDS")
     options = vars(parser.parse_args())
     for sample in options.pop("samples"):
         compare(sample, **options)

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 import allskyz
 from allskyz.simulation.sky import photometric_sample
@@ -36,17 +37,20 @@ def tables(case: str, rows: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     return train, test.sample(rows, replace=True, random_state=0).assign(**positions)
 
 
-def recipe_rate(train: pd.DataFrame, targets: pd.DataFrame) -> float:
-    recipe, cores = Recipe(train), os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
-    start = time.perf_counter()
-    recipe.predict(targets[:RECIPE_ROWS])
-    seconds = time.perf_counter() - start
+def peer_rate(peer, targets: pd.DataFrame) -> float:
+    """On one core, which all of this process's threads are moved to."""
+    cores, threads = os.sched_getaffinity(0), [int(path.name) for path in Path("/proc/self/task").iterdir()]
+    for thread in threads:
+        os.sched_setaffinity(thread, {min(cores)})
+    with threadpool_limits(1):
+        start = time.perf_counter()
+        peer.predict(targets)
+        seconds = time.perf_counter() - start
     os.sched_setaffinity(0, cores)
-    return RECIPE_ROWS / seconds
+    return len(targets) / seconds
 
 
-def time_predict(label: str, targets: Path, rows: int, model: Path, out: Path, peer_rate: float) -> None:
+def time_predict(label: str, targets: Path, rows: int, model: Path, out: Path, recipe_rate: float) -> None:
     seconds = []
     for workers in (1, 2):
         arguments = "predict", targets, "--model", model, "--out", out, "--workers", workers
@@ -54,7 +58,7 @@ def time_predict(label: str, targets: Path, rows: int, model: Path, out: Path, p
         shutil.rmtree(out) if out.is_dir() else out.unlink()
     one, two = seconds
     print(
-        f"  {label:<30} one core {one:5.1f} s, {rows / one:6,.0f}/s, {rows / one / peer_rate:3.0f}x the recipe; "
+        f"  {label:<30} one core {one:5.1f} s, {rows / one:6,.0f}/s, {rows / one / recipe_rate:3.0f}x the recipe; "
         f"two workers {two:5.1f} s, {one / two:.2f}x that",
         flush=True,
     )
@@ -75,10 +79,10 @@ def compare(case: str, rows: int, large_model: Path | None, folder: Path) -> Non
         )
         runs += [("fully grown trees, to one file", grown, "z.parquet")]
         runs += [("the large model, to one file", large_model, "z.parquet")] if large_model else []
-    peer_rate = recipe_rate(train, targets)
-    print(f"{case}, {len(train):,} training rows: the recipe does {peer_rate:.0f} sources/s", flush=True)
+    recipe_rate = peer_rate(Recipe(train), targets[:RECIPE_ROWS])
+    print(f"{case}, {len(train):,} training rows: the recipe does {recipe_rate:.0f} sources/s", flush=True)
     for label, model, out in runs:
-        time_predict(label, folder / "targets.parquet", rows, model, folder / out, peer_rate)
+        time_predict(label, folder / "targets.parquet", rows, model, folder / out, recipe_rate)
 
 
 if __name__ == "__main__":

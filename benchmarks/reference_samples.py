@@ -66,9 +66,13 @@ def quasars() -> Splits:
     yield table[~detected], table[detected]
 
 
+def secure_zcosmos() -> pd.DataFrame:
+    return pd.read_csv(DATA / "samples" / "zcosmos_bright.csv").query("3 <= cc < 5 and zpec > 0.002")
+
+
 def zcosmos() -> Splits:
     """Secure zCOSMOS-bright redshifts (Lilly et al. 2009) with 12 COSMOS bands."""
-    raw = pd.read_csv(DATA / "samples" / "zcosmos_bright.csv").query("3 <= cc < 5 and zpec > 0.002")
+    raw = secure_zcosmos()
     stems = {f"suprime_{b}": b for b in "bgvriz"} | {"galex_fuv": "fuv", "galex_nuv": "nuv"}
     stems |= {"megacam_u": "u", "megacam_i": "ic", "wfcam_j": "j", "flamingos_k": "k"}
     bands = {band: (raw[f"{stem}_photzi25"], raw[f"e{stem}_photzi25"]) for band, stem in stems.items()}

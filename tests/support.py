@@ -86,8 +86,10 @@ def lacking(reason):
 FOREST = "[train]\nmethod = 'forest'\ntrees = 30\n"
 
 
-def run_file(folder, sky, top="", tail=FOREST, sources=None, surveys=("legacy", "sdss"), spectra=None):
+def run_file(
+    folder, sky, top="", tail=FOREST, sources=None, surveys=("legacy", "sdss"), spectra=None, report=False
+):
     tables = [("[sources]", sources or sky / "radio"), *(("[[photometry]]", sky / name) for name in surveys)]
     tables += [("[[spectra]]", path) for path in ([sky / "spectra"] if spectra is None else spectra)]
     body = "".join(f"{header}\npath = '{path}'\n" for header, path in tables)
-    return write(folder / "run.toml", f"out = 'out'\n{top}\n{body}{tail}")
+    return write(folder / "run.toml", f"out = 'out'\nreport = {str(report).lower()}\n{top}\n{body}{tail}")

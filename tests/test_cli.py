@@ -12,6 +12,7 @@ from allskyz import cli
 from allskyz.estimators.settings import TrainSettings
 from allskyz.matching.settings import MatchSettings
 from allskyz.simulation.sky import Sky
+from allskyz.trials.design import ExperimentSettings
 from support import command, read, write
 
 
@@ -21,7 +22,12 @@ def test_each_command_offers_all_that_its_function_does(name):
     offered = {parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD} - {
         "progress"
     }
-    if settings := {"match": MatchSettings, "train": TrainSettings, "simulate": Sky}.get(name):
+    if settings := {
+        "match": MatchSettings,
+        "train": TrainSettings,
+        "simulate": Sky,
+        "experiments": ExperimentSettings,
+    }.get(name):
         offered |= set(settings.model_fields)
     assert set(inspect.signature(getattr(cli, name)).parameters) == offered
 
@@ -35,7 +41,11 @@ def test_the_single_commands_chain(tmp_path, monkeypatch):
         "match sky/xray legacy sky/ps1 --out xray",
         "train spectra.parquet --method forest --trees 10 --features ps1+legacy+wise --out model --workers 1",
         "predict xray --model model --pz --out z.parquet",
-        "run sky/run.toml --cone 0 -30 0.1",
+        "evaluate z.parquet --truth sky/truth/xray --z-spec z_true --out scores.json",
+        "export z.parquet --out z.fits --columns id,z_phot --where z_conf>0.5",
+        "experiments spectra.parquet --out trials --methods knn --depths i=20 --depths w1=19",
+        "status model",
+        "run sky/run.toml --cone 0 -30 0.1 --dry-run",
     ):
         assert CliRunner().invoke(cli.app, line.split(), catch_exceptions=False).exit_code == 0
     result = read(tmp_path / "z.parquet")

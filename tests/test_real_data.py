@@ -1,4 +1,3 @@
-import re
 import shutil
 import subprocess
 import sys
@@ -6,13 +5,12 @@ import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
-import lsdb
 import pytest
 
 from accuracy import results_of, shallower
 from allskyz.pz.metrics import score
 from reference_samples import SAMPLES
-from support import ROOT, command
+from support import ROOT
 
 
 @pytest.fixture
@@ -24,16 +22,6 @@ def example(tmp_path):
 
 def python(*arguments):
     return subprocess.check_output([sys.executable, *map(str, arguments)], text=True)
-
-
-def test_the_stripe82_example(real_data, example):
-    python(example / "prepare.py", "--from", real_data / "samples")
-    done = command("run", example / "run.toml")
-    assert done.returncode == 0, done.stderr
-    result = lsdb.open_catalog(example / "photoz" / "result").compute()
-    assert sorted(result["id"]) == list(range(3005))
-    nmad, sources = re.search(r"NMAD (\S+),.*\((\d+) sources", python(example / "score.py")).groups()
-    assert float(nmad) <= 0.025 and int(sources) >= 595
 
 
 def test_the_example_downloads_its_file(real_data, example):
@@ -60,3 +48,17 @@ def test_the_forest_is_as_accurate_as_the_recipe_and_shallow_data_add_no_bias(
     assert plain.nmad <= nmad
     assert plain.outlier_share <= outliers + noise
     assert abs(shallow.bias - plain.bias) < 0.01
+
+
+def test_the_default_model_is_accurate_and_calibrated_and_does_without_a_survey(real_data):
+    """One fold of ATLAS, with limits that allow for its 263 rows. benchmarks/accuracy.py has the full figures."""
+    splits = [next(SAMPLES["atlas"]())]
+    (blend, blanked), _ = results_of(splits, [blanking("irac")])
+    (forest,), _ = results_of(splits, method="forest", without=["irac"])
+    nmad = {
+        name: score(rows.z_phot, rows.z_spec).nmad
+        for name, rows in (("all", blend), ("blanked", blanked), ("own", forest))
+    }
+    assert nmad["all"] < 0.85 * score(blend.z_phot_forest, blend.z_spec).nmad and nmad["blanked"] < nmad["own"]
+    assert 0.61 < calibration(blend)["68%"] < 0.76 and calibration(blend)["KS"] < 0.09
+    assert marked(blend, 0.7)[0] > 0.6 > 0.2 > marked(blend, 0.7)[1]

@@ -1,7 +1,7 @@
 """Split the VLA Stripe 82 sample of Luken et al. 2023 into the catalogues that it was matched from.
 
 Each keeps its own ids, positions, column names and units. Four rows in five give their redshift to the
-spectroscopic sample, and the fifth is held out for score.py.
+spectroscopic sample, and the fifth is held out for `allskyz evaluate`.
 
 Credit: Hodge et al. 2011 and Prescott et al. 2018 (radio), SDSS, DES, AllWISE.
 """
@@ -49,6 +49,7 @@ def split(path: Path) -> None:
         "spectra.csv": sample["row", "ra_SDSS", "dec_SDSS", "z", "class"][~held_out],
         "held_out.csv": sample["row", "z"][held_out],
     }
+    catalogues["held_out.csv"].rename_column("row", "id")
     DATA.mkdir(exist_ok=True)
     for name, table in catalogues.items():
         table.write(DATA / name, overwrite=True)

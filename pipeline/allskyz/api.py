@@ -26,10 +26,12 @@ from allskyz.stages.portions import SOURCE_TILE_ROWS, SURVEY_TILE_ROWS
 
 if TYPE_CHECKING:
     from allskyz.catalog.inspection import Inspection
+    from allskyz.results.evaluation import Evaluation
     from allskyz.stages.batch.submission import Submission
     from allskyz.stages.demo import DemoReport
     from allskyz.stages.run import Run
     from allskyz.stages.status import Status
+    from allskyz.trials.outcome import Experiments
 
 # Each function imports its own stage, so that no command waits for another's libraries to load.
 
@@ -226,11 +228,83 @@ def _plan(config: PathLike, cone: tuple[float, float, float] | None, overwrite: 
     from allskyz.config import RunConfig
     from allskyz.stages.run import Run
 
-    if cone is not None and len(cone) != len(Cone.model_fields):
-        raise AllskyzError("a cone is three numbers: RA, Dec and radius, in degrees")
-    patch = None if cone is None else Cone.parse(dict(zip(Cone.model_fields, cone, strict=True)))
     path = Path(config).expanduser().absolute()
-    return Run(RunConfig.from_toml(path), path.parent, cone=patch, overwrite=overwrite)
+    return Run(RunConfig.from_toml(path), path.parent, cone=Cone.of(cone), overwrite=overwrite)
+
+
+def evaluate(
+    result: Paths,
+    out: PathLike | None = None,
+    *,
+    truth: Paths | None = None,
+    z_phot: str = "z_phot",
+    z_spec: str = "z_spec",
+    magnitude: str | None = None,
+    classes: str | None = None,
+    where: str | None = None,
+    overwrite: bool = False,
+) -> "Evaluation":
+    """Score a result, or any table, against spectroscopic redshifts. `out` gets the figures as JSON.
+
+    Sources that were trained on are left out. `truth` is a table that gives `z_spec`, and any `class`, by `id`.
+    The other arguments name columns, or are expressions of them.
+    """
+    from allskyz.files import unasked_only_if_same
+    from allskyz.results.evaluation import Columns, evaluate_table
+    from allskyz.results.reader import ResultReader
+
+    if out is not None and Path(out).suffix.lower() != ".json":
+        raise AllskyzError(f"{out}: the name must end in .json")
+    readers = ResultReader(result, where=where), None if truth is None else ResultReader(truth)
+    evaluation = evaluate_table(*readers, Columns(z_phot, z_spec, magnitude, classes))
+    if out is not None:
+        with unasked_only_if_same(Path(out).expanduser(), overwrite) as place:
+            place.write_text(evaluation.to_json())
+    return evaluation
+
+
+def export(
+    result: Paths,
+    out: PathLike,
+    *,
+    cone: tuple[float, float, float] | None = None,
+    where: str | None = None,
+    columns: Sequence[str] | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write a result, or its rows in a cone that pass a cut, as `.fits`, `.csv`, or for qp and RAIL `.hdf5`."""
+    from allskyz.results.export import export_result
+    from allskyz.results.reader import ResultReader
+
+    names = columns and [name.strip() for listed in _as_list(columns) for name in listed.split(",")]
+    return export_result(
+        ResultReader(result, Cone.of(cone), where), Path(out).expanduser(), names or None, overwrite
+    )
+
+
+def experiments(
+    input: Paths,
+    out: PathLike,
+    *,
+    survey: Survey = None,
+    extinction: PathLike = "survey",
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> "Experiments":
+    """The sixteen experiments of Norris et al. 2019 on a table with `z_spec`, as far as its columns allow.
+
+    The `settings` are `methods`, `depths`, `combinations` and `seed`; see docs/experiments.md.
+    """
+    from allskyz.stages.experiments import run_experiments
+    from allskyz.trials.design import ExperimentSettings
+
+    chosen = ExperimentSettings.parse(settings)
+    with Cluster(workers, scheduler, progress) as cluster:
+        table = Input.find(input, survey)
+        return run_experiments(table, out, cluster, chosen, extinction=extinction, overwrite=overwrite)
 
 
 def simulate(

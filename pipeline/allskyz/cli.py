@@ -32,6 +32,7 @@ RunFile = Annotated[str, Argument(metavar="RUN.toml")]
 Cone = Annotated[
     tuple[float, float, float] | None, Option(metavar="RA DEC RADIUS_DEG", help="Only the sources in this patch.")
 ]
+Where = Annotated[str | None, Option(help="Only the rows that pass, as in 'z_conf > 0.7 and p_any > 0.8'.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Only check the run, and show what it would take.")]
 
 
@@ -199,6 +200,59 @@ def predict(
 ) -> None:
     """Give every row a p(z)."""
     _call("predict", locals())
+
+
+@app.command()
+def evaluate(
+    result: Annotated[list[str], Argument(help="A result, a run's folder, or any table of redshifts.")],
+    out: Annotated[str | None, Option(help="Also write the figures to this .json file.")] = None,
+    truth: Annotated[str | None, Option(help="A table that gives z_spec, and any class, by id.")] = None,
+    z_phot: Annotated[str | None, Option(help="The column to score. Default: z_phot.")] = None,
+    z_spec: Annotated[str | None, Option(help="The column of true redshifts. Default: z_spec.")] = None,
+    magnitude: Annotated[str | None, Option(help="A column to group by. Default: magnitude.")] = None,
+    classes: Annotated[str | None, Option(help="A column to group by. Default: class.")] = None,
+    where: Where = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score redshifts against spectra, overall and in groups."""
+    print(_call("evaluate", locals()))
+
+
+@app.command()
+def export(
+    result: Annotated[list[str], Argument(help="A result, or a run's folder.")],
+    out: Annotated[str, Option(help="A .fits or .csv file, or .hdf5 for qp and RAIL.")],
+    cone: Cone = None,
+    where: Where = None,
+    columns: Annotated[list[str] | None, Option(help="Only these, parted by commas.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a result for TOPCAT, a spreadsheet or RAIL."""
+    _call("export", locals())
+
+
+@app.command()
+def experiments(
+    input: Inputs,
+    out: Annotated[str, Option(help="The folder for the table and the plots.")],
+    survey: Survey = None,
+    methods: Annotated[
+        list[str] | None, Option(help="Only this one; repeat it for several. Default: all.")
+    ] = None,
+    depths: Annotated[
+        list[str] | None, Option(metavar="BAND=MAG", help="Of shallow data. Default: i=22 and AllWISE's.")
+    ] = None,
+    combinations: Annotated[
+        list[str] | None, Option(help="Also score these instruments alone, as in sdss+wise.")
+    ] = None,
+    seed: Seed = None,
+    extinction: Extinction = None,
+    overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Run the sixteen experiments of Norris et al. 2019 on a table."""
+    print(_call("experiments", locals()))
 
 
 @app.command()

@@ -31,6 +31,7 @@ class RunConfig(Settings):
     model: RunPath | None = None
     resemble_targets: bool = False
     source_features: bool = False
+    report: bool = True
     pz: bool = False
     tile_rows: int | None = None
     sources: Table

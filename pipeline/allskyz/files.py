@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, even if their task is killed, or runs twice at once."""
 
+import filecmp
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -8,6 +9,8 @@ from types import SimpleNamespace
 from uuid import uuid4
 
 import numpy as np
+
+from allskyz.errors import AllskyzError
 
 UNFINISHED = ".*.unfinished"  # the names of what a killed task leaves
 
@@ -49,3 +52,16 @@ def save_array(path: Path, array: np.ndarray) -> None:
 def save_text(path: Path, text: str) -> None:
     with whole(path) as place:
         place.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def unasked_only_if_same(path: Path, overwrite: bool) -> Iterator[Path]:
+    """As `whole`, for a user's file, which another content replaces only with `overwrite`."""
+    if path.is_dir():
+        raise AllskyzError(f"{path}: is a folder")
+    with whole(path) as place:
+        yield place
+        if path.exists() and not overwrite and not filecmp.cmp(path, place, shallow=False):
+            raise AllskyzError(
+                f"{path}: exists and differs; choose another output, or replace it with --overwrite"
+            )

@@ -1,11 +1,13 @@
 """A patch of sky."""
 
+from collections.abc import Sequence
+
 import hpgeom
 import numpy as np
 from pydantic import Field
 
 from allskyz.catalog.tiles import Tile
-from allskyz.errors import Settings
+from allskyz.errors import AllskyzError, Settings
 from allskyz.matching.sphere import separation
 
 
@@ -13,6 +15,12 @@ class Cone(Settings):
     ra: float = Field(ge=-360, le=360)
     dec: float = Field(ge=-90, le=90)
     radius_deg: float = Field(gt=0, le=180)
+
+    @classmethod
+    def of(cls, numbers: Sequence[float] | None) -> "Cone | None":
+        if numbers is not None and len(numbers) != len(cls.model_fields):
+            raise AllskyzError("a cone is three numbers: RA, Dec and radius, in degrees")
+        return None if numbers is None else cls.parse(dict(zip(cls.model_fields, numbers, strict=True)))
 
     def contains(self, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
         distance = separation(ra, dec, np.array([self.ra]), np.array([self.dec]))

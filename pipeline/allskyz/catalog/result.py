@@ -24,22 +24,41 @@ MATCH_COLUMNS = (
 class Flag(IntFlag):
     """The bits of the `flags` column."""
 
-    NO_COUNTERPART = 1  # nothing within the search radius, so no redshift
-    NO_PHOTOMETRY = 2  # none of the model's bands is observed, so no redshift
-    MISSING_BANDS = 4  # some of the model's bands or features are not observed
-    NO_EBV = 8  # the row has no usable E(B-V), so its fluxes were used as observed
-    MASKED = 16  # the survey of the source, or one of its counterpart, marks it as unreliable
-    OUTSIDE_FOOTPRINT = 32  # no primary survey looked here, so no counterpart and no redshift
-    LOW_P_ANY = 64  # it has a candidate, but more likely than not no counterpart
-    SHARED_HOST = 128  # another source, not of its group, claims the same counterpart
-    MULTI_COMPONENT = 256  # one of a group of components, which were given one counterpart
-    EXTENDED = 512  # an extended X-ray source, which may have no single host
-    FEW_BANDS = 1024  # fewer than three filters detect it
-    OUTSIDE_TRAINING = 2048  # far fainter than the training sample, or far from it in colour
-    METHODS_DISAGREE = 4096  # one of the blend's members puts it elsewhere
-    MULTIPLE_PEAKS = 8192  # p(z) has a second, separate peak that matters
-    LIKELY_STAR = 16384  # more likely than not a star, whose redshift means nothing
+    NO_COUNTERPART = 1
+    NO_PHOTOMETRY = 2
+    MISSING_BANDS = 4
+    NO_EBV = 8
+    MASKED = 16
+    OUTSIDE_FOOTPRINT = 32
+    LOW_P_ANY = 64
+    SHARED_HOST = 128
+    MULTI_COMPONENT = 256
+    EXTENDED = 512
+    FEW_BANDS = 1024
+    OUTSIDE_TRAINING = 2048
+    METHODS_DISAGREE = 4096
+    MULTIPLE_PEAKS = 8192
+    LIKELY_STAR = 16384
     DOUBTFUL = 31744  # any of the five above: the reasons to doubt a redshift that is given
+
+
+FLAG_MEANINGS = {
+    Flag.NO_COUNTERPART: "nothing within the search radius, so no redshift",
+    Flag.NO_PHOTOMETRY: "none of the model's bands is observed, so no redshift",
+    Flag.MISSING_BANDS: "some of the model's bands or features are not observed",
+    Flag.NO_EBV: "the row has no usable E(B-V), so its fluxes were used as observed",
+    Flag.MASKED: "the survey of the source, or one of its counterpart, marks it as unreliable",
+    Flag.OUTSIDE_FOOTPRINT: "no primary survey looked here, so no counterpart and no redshift",
+    Flag.LOW_P_ANY: "it has a candidate, but more likely than not no counterpart",
+    Flag.SHARED_HOST: "another source, not of its group, claims the same counterpart",
+    Flag.MULTI_COMPONENT: "one of a group of components, which were given one counterpart",
+    Flag.EXTENDED: "an extended X-ray source, which may have no single host",
+    Flag.FEW_BANDS: "fewer than three filters detect it",
+    Flag.OUTSIDE_TRAINING: "far fainter than the training sample, or far from it in colour",
+    Flag.METHODS_DISAGREE: "one of the blend's members puts it elsewhere",
+    Flag.MULTIPLE_PEAKS: "p(z) has a second, separate peak that matters",
+    Flag.LIKELY_STAR: "more likely than not a star, whose redshift means nothing",
+}
 
 
 def combine_flags(reasons: dict[Flag, np.ndarray]) -> np.ndarray:
@@ -76,6 +95,8 @@ _REDSHIFT_FIELDS = (
     field("pz", _FLOATS, "p(z) per unit z, in the bins of the metadata's z_grid"),
 )
 _CLOSING_FIELDS = (
+    field("magnitude", pa.float32(), "Of the best candidate, AB, in the metadata's reference_band", "mag"),
+    field("surveys", pa.string(), "The instruments that observed the best candidate, as in decam+wise"),
     FIELDS["z_spec"],
     field("in_training", pa.bool_(), "Whether the model was trained on this object"),
     field("flags", pa.int32(), "Bits: " + ", ".join(f"{flag.value} {flag.name}" for flag in Flag)),
@@ -97,6 +118,7 @@ def result_table(
         (f, _spread(redshifts[f.name], estimated, f.type)) for f in _REDSHIFT_FIELDS if f.name in redshifts
     ]
     columns += [(f, closing[f.name]) for f in _CLOSING_FIELDS]
+    columns += [(sources.field("class"), sources["class"])] if "class" in present else []
     columns += [(column, sources[column.name]) for column in sources.schema if is_carried(column)]
     return table_of(columns)
 

@@ -28,7 +28,9 @@ def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
         schema,
         compression="zstd",
         compression_level=1,
-        use_dictionary=[name for name in ("class", "flags", "template", "template_class") if name in schema.names],
+        use_dictionary=[
+            name for name in ("class", "flags", "surveys", "template", "template_class") if name in schema.names
+        ],
         column_encoding=dict.fromkeys(floats + lists, "BYTE_STREAM_SPLIT")
         | dict.fromkeys(integers, "DELTA_BINARY_PACKED"),
         write_statistics=[column.name for column in schema if not pa.types.is_nested(column.type)],

@@ -11,7 +11,7 @@ import numpy as np
 
 from allskyz._version import __version__
 from allskyz.errors import AllskyzError
-from allskyz.estimators.base import Estimator
+from allskyz.estimators.base import Estimator, HeldOut
 from allskyz.estimators.blend.estimator import Blend
 from allskyz.estimators.classifier import Classifier
 from allskyz.estimators.familiarity import Familiarity
@@ -21,7 +21,12 @@ from allskyz.estimators.mlpqna import Mlpqna
 from allskyz.estimators.network.estimator import Network
 from allskyz.estimators.templates.estimator import TemplateFit
 from allskyz.keyed import find_keys
-from allskyz.photometry.measurements import Photometry
+from allskyz.photometry.measurements import Photometry, TrainingSet
+from allskyz.pz.grid import Grid
+from allskyz.pz.metrics import Scores, score
+from allskyz.pz.quantiles import knots_of
+from allskyz.pz.statistics import Outcomes
+from allskyz.pz.summaries import summarise
 from allskyz.stored import fetch, store
 
 MODEL_FORMAT = 1
@@ -60,12 +65,34 @@ class KnownSpectra:
 
 
 @dataclass(frozen=True)
+class HeldOutSample:
+    """How training objects fared with the parts of the estimator that never saw them."""
+
+    outcomes: Outcomes
+    z_conf: np.ndarray
+
+    @classmethod
+    def of(cls, held_out: HeldOut, sample: TrainingSet, grid: Grid) -> "HeldOutSample | None":
+        columns = summarise(held_out(sample), grid)
+        outcomes = Outcomes.of(
+            sample.z_spec, columns["z_phot"], knots_of(columns["z_quantiles"], grid.z_max), grid
+        )
+        scored = np.isfinite(outcomes.z_phot)  # a forest of few trees has some objects in every bag
+        return cls(outcomes.take(scored), columns["z_conf"][scored]) if scored.any() else None
+
+    @property
+    def scores(self) -> Scores:
+        return score(self.outcomes.z_phot, self.outcomes.z_spec)
+
+
+@dataclass(frozen=True)
 class Knowledge:
     """What a model has learned besides redshifts."""
 
     spectra: KnownSpectra
     classifier: Classifier | None
     familiarity: Familiarity | None  # none for templates alone, and for the blend, which has its own
+    held_out: HeldOutSample | None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from allskyz.photometry.curves import builtin_curve
-from allskyz.photometry.measurements import Curves, TrainingSet
+from allskyz.photometry.measurements import Curves, Photometry
 
 REFERENCE_ANGSTROM = 7500
 
@@ -20,10 +20,9 @@ def wavelengths_of(bands: Sequence[str], curves: Curves) -> np.ndarray:
     return np.array([np.nan if curve is None else mean_wavelength(np.asarray(curve)) for curve in found])
 
 
-def reference_band(training: TrainingSet) -> int:
+def reference_band(photometry: Photometry, curves: Curves) -> int:
     """The band by which a sample's objects are called bright or faint: well filled, and near i."""
-    photometry = training.photometry
-    distance = np.abs(np.log(wavelengths_of(photometry.bands, training.curves) / REFERENCE_ANGSTROM))
+    distance = np.abs(np.log(wavelengths_of(photometry.bands, curves) / REFERENCE_ANGSTROM))
     is_psf = np.array([band.endswith("_psf") for band in photometry.bands])
     return int(
         np.argmin(np.nan_to_num(distance, nan=1) + 5 * np.isnan(photometry.flux).mean(axis=1) + is_psf / 10)

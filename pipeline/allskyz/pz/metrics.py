@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 OUTLIER_LIMIT = 0.15
+MAD_TO_SIGMA = 1.4826
 
 
 class Scores(NamedTuple):
@@ -31,7 +32,7 @@ def score(z_phot: np.ndarray, z_spec: np.ndarray) -> Scores:
     z_spec = np.asarray(z_spec, float)
     residual = (np.asarray(z_phot, float) - z_spec) / (1 + z_spec)
     miss = np.where(np.isnan(residual), np.inf, np.abs(residual))
-    nmad = 1.4826 * float(np.median(miss))
+    nmad = MAD_TO_SIGMA * float(np.median(miss))
     return Scores(len(miss), nmad, float(np.mean(miss > OUTLIER_LIMIT)), float(np.nanmedian(residual)))
 
 

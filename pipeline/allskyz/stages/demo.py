@@ -36,6 +36,7 @@ class DemoReport(NamedTuple):
             f"  right host found    {self.right_host_share:.1%} of single sources that have a host\n"
             f"  with the right host {self.right_host_scores}\n"
             f"  all with a host     {self.hosted_scores}\n"
+            f"The report is {self.result.with_name('report.html')}\n"
             f"The result is a HATS catalogue: {self.result}\n"
             f"Read it with: pandas.read_parquet({str(self.result / 'dataset')!r})"
         )

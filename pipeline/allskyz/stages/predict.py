@@ -59,6 +59,7 @@ def predict_catalogue(
     facts = {
         "model_hash": description["hash"],
         "model_settings": description["settings"],
+        "reference_band": description["reference_band"],
         "z_grid": {"edges": grid.edges.tolist(), "centres": grid.centres.tolist()} if pz else None,
     }
     with cluster.draft(output) as draft:

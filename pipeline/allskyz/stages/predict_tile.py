@@ -13,6 +13,8 @@ from allskyz.catalog.standard import RIVALS, nullable, numbers, truths
 from allskyz.estimators.doubts import doubt_flags
 from allskyz.estimators.mixture import Hosts, estimate
 from allskyz.estimators.model import load_model
+from allskyz.photometry.bands import Band
+from allskyz.photometry.magnitudes import ZERO_POINT
 from allskyz.photometry.measurements import Photometry
 from allskyz.stages.portions import Portion
 
@@ -27,7 +29,7 @@ class TilePrediction:
 
     def __call__(self, portion: Portion) -> pa.Table:
         model = load_model(self.model_folder, self.model_hash)
-        facts = [*SOURCE_COLUMNS, *MATCH_COLUMNS, RIVALS, "match_flags", "z_spec", "masked"]
+        facts = [*SOURCE_COLUMNS, *MATCH_COLUMNS, RIVALS, "match_flags", "z_spec", "class", "masked"]
         rows = portion.read([*facts, *self.carried, *self.plan.columns])
         ebv = self.plan.ebv(rows)
         photometry = self.plan.apply(rows, ebv)
@@ -56,6 +58,8 @@ class TilePrediction:
             rows,
             estimated,
             redshifts,
+            magnitude=nullable(_magnitudes(photometry, model.description["reference_band"])),
+            surveys=_surveys(photometry),
             z_spec=nullable(np.where(np.isnan(own_z), known_z, own_z)),
             in_training=pa.array(in_training),
             flags=pa.array(flags),
@@ -84,3 +88,17 @@ class TilePrediction:
             hosts = hosts.take(np.argsort(hosts.source, kind="stable"))
         observed = hosts.photometry.observed_band_count() > 0
         return hosts if observed.all() else hosts.take(observed)
+
+
+def _magnitudes(photometry: Photometry, band: str) -> np.ndarray:
+    """In steps of 1/128, which take half the space."""
+    flux = photometry.flux[photometry.bands.index(band)]
+    return np.round(128 * (ZERO_POINT - 2.5 * np.log10(np.where(flux > 0, flux, np.nan)))) / np.float32(128)
+
+
+def _surveys(photometry: Photometry) -> pa.Array:
+    instruments = np.array([Band.parse(band).instrument or band for band in photometry.bands])
+    names = np.unique(instruments)
+    seen = np.stack([np.isfinite(photometry.flux[instruments == name]).any(axis=0) for name in names], axis=1)
+    _, first, which = np.unique(seen.view(f"V{len(names)}").ravel(), return_index=True, return_inverse=True)
+    return pa.array(["+".join(names[seen[row]]) or None for row in first], pa.string()).take(which)

@@ -1,5 +1,6 @@
 """The whole pipeline. Each step records what it was made from, so running again does only what is missing."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from allskyz.catalog.cone import Cone
 from allskyz.catalog.inputs import Input
-from allskyz.catalog.locations import PathLike
+from allskyz.catalog.locations import PathLike, is_local
 from allskyz.catalog.output import Companion, Origin, Output, read_manifest
 from allskyz.catalog.photometry import extinction_setting
 from allskyz.catalog.standard import bands_of, carried_names, is_feature
@@ -31,6 +32,8 @@ from allskyz.stages.portions import SOURCE_TILE_ROWS, SURVEY_TILE_ROWS, check_ti
 from allskyz.stages.predict import plan_photometry, predict_catalogue
 from allskyz.stages.train import Targets, library_origin, plan_training, train_model
 
+log = logging.getLogger(__name__)
+
 
 class Run:
     """Making one finds the inputs and checks all that their headers can tell."""
@@ -42,10 +45,11 @@ class Run:
         self._photometry = [Input.find(table.path, table.survey, folder) for table in config.photometry]
         self._spectra = [Input.find(table.path, table.survey, folder) for table in config.spectra]
         self.result = _result_output(config, [self._sources, *self._photometry, *self._spectra], cone, overwrite)
-        self.is_done = self.result.already_done()
+        self._has_result, self.report = self.result.already_done(), self.out / "report.html"
+        self.is_done = self._has_result and (self.report.exists() or not config.report)
         given = None if config.tile_rows is None else check_tile_rows(config.tile_rows)
         self._source_tile_rows, self._survey_tile_rows = given or SOURCE_TILE_ROWS, given or SURVEY_TILE_ROWS
-        if not self.is_done:
+        if not self._has_result:
             _check_inputs(config, self._sources, self._photometry, self._spectra)
 
     def forecast(self) -> Forecast:
@@ -58,16 +62,36 @@ class Run:
             return self.result.path
         stages = ["ingest", "match sources", *["match spectra"] * bool(self._spectra)]
         stages += [*["train"] * (self.config.model is None), "predict"]
-        with cluster.running(self.out / "work", self.out, stages):
-            with cluster.ledger.stage("ingest"):
-                sources, surveys = self._ingest(cluster)
-            features = _source_features(self.config, sources)
-            with cluster.ledger.stage("match sources"):
-                kept = [*carried_names(sources.schema), *features]
-                targets = self._match(sources, surveys, "matched", cluster, self.config.match, self._cone, kept)
-            model = self.config.model or self._train(targets, features, surveys, cluster)
-            with cluster.ledger.stage("predict"):
-                return self._predict(sources, targets, model, cluster)
+        with cluster.running(
+            self.out / "work", self.out, stages * (not self._has_result) + ["report"] * self.config.report
+        ):
+            if not self._has_result:
+                self._make_result(cluster)
+            if self.config.report:
+                self._write_report(cluster)
+        return self.result.path
+
+    def _make_result(self, cluster: Cluster) -> None:
+        with cluster.ledger.stage("ingest"):
+            sources, surveys = self._ingest(cluster)
+        features = _source_features(self.config, sources)
+        with cluster.ledger.stage("match sources"):
+            kept = [*carried_names(sources.schema), *features]
+            targets = self._match(sources, surveys, "matched", cluster, self.config.match, self._cone, kept)
+        model = self.config.model or self._train(targets, features, surveys, cluster)
+        with cluster.ledger.stage("predict"):
+            self.report.unlink(missing_ok=True)  # it must never stand beside another result than its own
+            self._predict(sources, targets, model, cluster)
+
+    def _write_report(self, cluster: Cluster) -> None:
+        from allskyz.stages.report import write_report  # matplotlib takes a while to import
+
+        first = self._sources.files[0]
+        simulated = is_local(first) and bool((read_manifest(first) or {}).get("simulated"))
+        with cluster.ledger.stage("report"):
+            model, matched = Path(self.config.model or self.out / "model"), self.out / "work" / "matched"
+            write_report(self.report, self.result.path, model, matched, cluster, simulated=simulated)
+        log.info(f"{self.report}: the report")
 
     def _ingest(self, cluster: Cluster) -> tuple[Input, list[Counterparts]]:
         def tiled(table: Input, name: str, tile_rows: int) -> Input:
@@ -167,7 +191,9 @@ def _result_output(config: RunConfig, tables: Sequence[Input], cone: Cone | None
     origins += [*setting_origins(config.match), library_origin(config.train)]
     if config.model:
         origins.append(Origin(read_description(Path(config.model))["hash"], [Path(config.model)]))
-    settings = config.model_dump(exclude={"out", "cluster", "check_units"}) | {"cone": cone and cone.model_dump()}
+    settings = config.model_dump(exclude={"out", "cluster", "check_units", "report"}) | {
+        "cone": cone and cone.model_dump()
+    }
     path = Path(config.out) / "result"
     # The result for a cone is a trial, which the next run may replace unasked.
     is_trial = bool((read_manifest(path) or {}).get("settings", {}).get("cone"))

@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from allskyz.catalog.inputs import Input, file_stamp
@@ -17,20 +16,18 @@ from allskyz.catalog.photometry import PhotometryPlan, extinction_setting
 from allskyz.catalog.standard import BandFacts, bands_of, is_feature
 from allskyz.catalog.training_rows import choose_rows
 from allskyz.errors import AllskyzError, blame
-from allskyz.estimators.base import HELD_OUT_ROWS, HeldOut, Workshop
+from allskyz.estimators.base import HELD_OUT_ROWS, Workshop
 from allskyz.estimators.blend.estimator import Blend
 from allskyz.estimators.classifier import Classifier
 from allskyz.estimators.familiarity import Familiarity
-from allskyz.estimators.model import ESTIMATORS, Knowledge, KnownSpectra, Model
+from allskyz.estimators.model import ESTIMATORS, HeldOutSample, Knowledge, KnownSpectra, Model
 from allskyz.estimators.resemblance import weights_like
 from allskyz.estimators.settings import BUILT_IN_LIBRARIES, TrainSettings, is_named_by
 from allskyz.estimators.templates.library_files import listed_files
 from allskyz.photometry.measurements import Curves, Photometry, TrainingSet
 from allskyz.photometry.unit_check import summarise_training
-from allskyz.pz.calibration import pit
-from allskyz.pz.grid import Grid
-from allskyz.pz.metrics import Scores, score
-from allskyz.pz.summaries import peaks
+from allskyz.photometry.wavelengths import reference_band
+from allskyz.pz.statistics import statistics_of
 from allskyz.stages.cluster import Cluster
 from allskyz.stages.portions import Portion
 from allskyz.stages.reading import Reading
@@ -89,7 +86,7 @@ def train_model(
             photometry = with_source_features(photometry, targets.features, sources, cluster)
         if method.needs_spectra:
             photometry = without_empty_columns(photometry, used)
-        everything = TrainingSet(photometry, candidates.z_spec, candidates.weight, _own_curves(samples[0].schema))
+        everything = TrainingSet(photometry, candidates.z_spec, candidates.weight, own_curves(samples[0].schema))
         if settings.tune:
             from allskyz.estimators.tuning import tune  # dask-ml takes seconds to import
 
@@ -102,13 +99,15 @@ def train_model(
             training = replace(training, weight=weights_like(like, training))
 
         estimator, held_out = method.fit(training, settings, workshop)
+        checked = HeldOutSample.of(held_out, training[:HELD_OUT_ROWS], estimator.grid)
         labelled = photometry[classed], candidates.classes[classed], candidates.weight[classed]
         knowledge = Knowledge(
             KnownSpectra.of(photometry[known], candidates.z_spec[known], used[known]),
             Classifier.fit(*labelled, settings, workshop.corner("classifier")) if len(training) else None,
             Familiarity.of(training.photometry) if method.needs_spectra and method is not Blend else None,
+            checked,
         )
-        scores = _scores(held_out, training[:HELD_OUT_ROWS], estimator.grid)
+        usual = training.photometry if len(training) else estimator.typical_objects()
         description = {
             "method": settings.method,
             "settings": settings.model_dump() | {"extinction": extinction},
@@ -116,13 +115,16 @@ def train_model(
             "extra_names": photometry.extra_names,
             "dereddened": {band: plan.dereddened[band] for band in photometry.bands},
             "curves": {band: curve for band, curve in training.curves.items() if band in photometry.bands},
-            "magnitudes": summarise_training(
-                training.photometry if len(training) else estimator.typical_objects()
-            ),
-            "training": {"rows": len(training), "dropped": dropped, "held_out_scores": scores},
+            "magnitudes": summarise_training(usual),
+            "reference_band": usual.bands[reference_band(usual, training.curves)],
+            "training": {
+                "rows": len(training),
+                "dropped": dropped,
+                "held_out_scores": checked and checked.scores._asdict(),
+            },
         }
         Model(estimator, knowledge, description).save(draft.path)
-    log.info(f"{output.path}: {len(photometry.bands)} bands; {_in_words(scores)}")
+    log.info(f"{output.path}: {len(photometry.bands)} bands; {_in_words(checked)}")
     return output.path
 
 
@@ -137,22 +139,12 @@ def _sample_of(
     return sample
 
 
-def _scores(held_out: HeldOut, sample: TrainingSet, grid: Grid) -> dict[str, float] | None:
-    density = held_out(sample)
-    scored = ~np.isnan(density[:, 0])
-    if not scored.any():
-        return None
-    density, z_spec = density[scored], sample.z_spec[scored]
-    from_middle = np.abs(2 * pit(density, z_spec, grid) - 1)
-    held = {f"within_{percent}": float(np.mean(from_middle < percent / 100)) for percent in (68, 95)}
-    return score(peaks(density, grid), z_spec)._asdict() | held
-
-
-def _in_words(scores: dict[str, Any] | None) -> str:
-    if scores is None:
+def _in_words(held_out: HeldOutSample | None) -> str:
+    if held_out is None:
         return "nothing was learned from spectra"
-    held = f"the 68% and 95% intervals hold {scores['within_68']:.0%} and {scores['within_95']:.0%}"
-    return f"held out from its own sample, {Scores(*map(scores.__getitem__, Scores._fields))}; {held}"
+    figures = statistics_of(held_out.outcomes).figures
+    held = " and ".join(f"{figures[name].value:.0%}" for name in ("coverage68", "coverage95"))
+    return f"held out from its own sample, {held_out.scores}; the 68% and 95% intervals hold {held}"
 
 
 def library_origin(settings: TrainSettings) -> Origin:
@@ -179,11 +171,11 @@ def plan_training(
     bands, extras = (list(filter(settings.keeps, names)) for names in (bands, extras))
     if not bands:
         raise AllskyzError("'without' leaves no band")
-    used = ESTIMATORS[settings.method].columns_used(settings, bands, extras, _own_curves(schema))
+    used = ESTIMATORS[settings.method].columns_used(settings, bands, extras, own_curves(schema))
     return PhotometryPlan.make(schema, *used, extinction)
 
 
-def _own_curves(schema: pa.Schema) -> Curves:
+def own_curves(schema: pa.Schema) -> Curves:
     curves = {band: BandFacts.of(schema.field(f"{band}_flux")).curve for band in bands_of(schema.names)}
     return {band: curve for band, curve in curves.items() if curve}
 

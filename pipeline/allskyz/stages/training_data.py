@@ -43,11 +43,17 @@ def gather(samples: Sequence[Input], plan: PhotometryPlan, reading: Reading) -> 
     return Gathered(joined, Photometry.concatenate(photometry), others)
 
 
+def filled_columns(photometry: Photometry, used: np.ndarray | slice = slice(None)) -> tuple[list[str], list[str]]:
+    """The bands and the extra features that some object has."""
+
+    def filled(names: Sequence[str], rows: np.ndarray) -> list[str]:
+        return [name for name, row in zip(names, rows, strict=True) if np.isfinite(row[used]).any()]
+
+    return filled(photometry.bands, photometry.flux), filled(photometry.extra_names, photometry.extras)
+
+
 def without_empty_columns(photometry: Photometry, used: np.ndarray) -> Photometry:
-    bands, extras = (
-        [name for name, row in zip(names, rows, strict=True) if np.isfinite(row[used]).any()]
-        for names, rows in ((photometry.bands, photometry.flux), (photometry.extra_names, photometry.extras))
-    )
+    bands, extras = filled_columns(photometry, used)
     if empty := [name for name in photometry.bands + photometry.extra_names if name not in bands + extras]:
         log.warning(f"No training object has {', '.join(empty)}, so the model goes without")
     return photometry.only(bands, extras) if empty else photometry

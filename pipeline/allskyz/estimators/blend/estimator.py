@@ -99,7 +99,7 @@ class Blend(Estimator):
 
 def _beyond_the_edge(members: Sequence[Member], training: TrainingSet, workshop: Workshop) -> list[Evidence]:
     """How the members fare on fainter objects than they know: twins learn from the bright ones alone."""
-    flux = training.photometry.flux[reference_band(training)]
+    flux = training.photometry.flux[reference_band(training.photometry, training.curves)]
     is_bright = flux > np.nanquantile(flux, 1 - _BRIGHT_SHARE)
     bright, faint = (
         training[is_bright][:_MOST_BRIGHT_ROWS],

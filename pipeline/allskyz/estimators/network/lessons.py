@@ -42,7 +42,9 @@ class Lessons:
         for band, (flux, error) in enumerate(zip(photometry.flux, photometry.flux_err, strict=True)):
             if np.isfinite(flux).any():
                 sky_error[band] = np.median(error[flux <= np.nanpercentile(flux, 20)])
-        return cls(training, Encoder.of(photometry), shifter, reference_band(training), sky_error)
+        return cls(
+            training, Encoder.of(photometry), shifter, reference_band(photometry, training.curves), sky_error
+        )
 
 
 class Teacher:

@@ -1,0 +1,1 @@
+"""Reading a result, and what is made of one: p(z) for science, scores, and other formats."""

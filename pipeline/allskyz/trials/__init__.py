@@ -1,0 +1,1 @@
+"""The sixteen experiments of Norris et al. 2019, on any table."""
