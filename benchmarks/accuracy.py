@@ -1,6 +1,6 @@
 """A method on the reference samples: scores, calibration, flags, and scores with three times the errors.
 
-python benchmarks/accuracy.py [SAMPLE...] [--method blend] [--variant rf-na] [--peers recipe flexzboost] [--blank 5]
+python benchmarks/accuracy.py [SAMPLE...] [--method blend] [--variant rf-na] [--peers recipe] [--blank 5]
 
 `--blank` also takes each survey out of the test rows in turn, and compares with a model trained without it,
 on so many folds.

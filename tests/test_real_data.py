@@ -7,7 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from accuracy import results_of, shallower
+from accuracy import blanking, calibration, marked, results_of, shallower
 from allskyz.pz.metrics import score
 from reference_samples import SAMPLES
 from support import ROOT

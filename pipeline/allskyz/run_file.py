@@ -126,7 +126,7 @@ def _opening(entries: list[_Entry]) -> str:
         note = 'TO DO: no survey here has E(B-V), so give a dust map\'s path, or "none"'
     return (
         "# Try a patch with `allskyz run THIS_FILE --cone RA DEC RADIUS_DEG`. Paths are relative to this file.\n\n"
-        'out = "photoz"  # gets result/, model/ and work files\n'
+        'out = "photoz"  # gets result/, report.html, model/ and work files\n'
         f'extinction = "survey"  # {note}\n'
     )
 

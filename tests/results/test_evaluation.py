@@ -98,7 +98,7 @@ def test_trained_sources_are_left_out_and_groups_add_up(model, training_table, t
     allskyz.evaluate(result, tmp_path / "scores.json")
     with pytest.raises(AllskyzError, match="--overwrite"):
         allskyz.evaluate(result, tmp_path / "scores.json", where="z_conf > 0.5")
-    with pytest.raises(AllskyzError, match="nothing to score.*200 were trained on"):
+    with pytest.raises(AllskyzError, match=r"nothing to score.*200 were trained on"):
         allskyz.evaluate(result, where="in_training")
 
 

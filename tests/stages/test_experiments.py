@@ -33,7 +33,7 @@ def test_the_sixteen_are_the_papers(table):
         assert sorted([*training.keys, *test.keys]) == sorted(sample.photometry.keys)
         assert is_agn(training).any() == experiment.with_agn and is_agn(test).any()
         assert test.extra_names == ("feature_radio_flux",) * experiment.radio
-        i_band = [row for row, band in enumerate(test.bands) if "_i_" in band and "psf" not in band][0]
+        i_band = test.bands.index("sdss_i_model")
         assert (np.nanmedian(training.flux[i_band]) > 2 * np.nanmedian(test.flux[i_band])) >= experiment.bright
         assert (np.nanmin(test.flux[test.bands.index("wise_w1_model")]) > 229) == experiment.shallow
         assert (np.isnan(test.flux[0]).mean() > 0.2) == experiment.shallow

@@ -17,7 +17,8 @@ from support import read, with_columns, write
 
 COLUMNS = (
     "id ra dec counterpart_id separation p_any p_match z_phot z_conf z_mean z_median z_err68_low z_err68_high "
-    "z_err95_low z_err95_high z_second z_second_conf novelty z_quantiles magnitude surveys z_spec in_training flags"
+    "z_err95_low z_err95_high z_second z_second_conf novelty z_quantiles magnitude surveys "
+    "z_spec in_training flags"
 )
 
 

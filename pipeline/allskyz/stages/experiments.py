@@ -75,9 +75,9 @@ def run_experiments(
         sample = TrainingSet(photometry, candidates.z_spec, candidates.weight, own_curves(table.schema))
         sample = sample[used].shuffled(settings.seed)
         with blame(table.name):
-            experiments, removed = list(experiments_for(sample, settings)), too_faint(sample, settings.depths)
+            experiments, lost = list(experiments_for(sample, settings)), too_faint(sample, settings.depths).mean()
         log.info(
-            f"{len(experiments)} experiments on {len(sample):,} objects; shallow: {removed.mean():.0%} fewer fluxes"
+            f"{len(experiments)} experiments on {len(sample):,} objects; shallow ones lose {lost:.0%} of fluxes"
         )
         store(draft.scratch, "sample", sample)
         methods = [name for name in settings.methods if not (name in _IN_BLEND and "blend" in settings.methods)]

@@ -41,13 +41,18 @@ def _clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
+def _read(path: Path) -> Record:
+    return Record.model_validate_json(path.read_bytes())
+
+
 def status_of(out: Path) -> Status:
     """`out` is a run's folder, or a single command's output."""
     job, folder = DriverJob.of(out), out / "work" if (out / "work").is_dir() else workspace_of(out)
     path = folder / LEDGER
-    is_running = path.exists() and is_locked(folder)  # before reading, or a run that just ended would seem dead
+    # Only a record that claims to be running needs the lock, which a reader may have no right to touch.
+    is_running = path.exists() and _read(path).state == "running" and is_locked(folder)
     if path.exists() and not (job and not is_running and job.submitted > path.stat().st_mtime):
-        record = Record.model_validate_json(path.read_bytes())
+        record = _read(path)  # again, or a run that has just ended would seem killed
         if is_running:
             workers = f"{record.threads} worker threads" if record.threads else "waiting for workers"
             return Status(out, "running", f"on {record.host}, {workers}", record)
