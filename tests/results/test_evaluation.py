@@ -91,8 +91,9 @@ def test_trained_sources_are_left_out_and_groups_add_up(model, training_table, t
     text = str(allskyz.evaluate(result, tmp_path / "scores.json"))
     saved = json.loads((tmp_path / "scores.json").read_text())
     assert "700 sources are scored" in text and saved["left_out"]["trained on"] == 200
-    for by in ("", "z_spec", "magnitude", "surveys"):
-        assert sum(group["sources"] for group in saved["groups"] if group["by"] == by) == 700
+    measured = allskyz.read_result(result, where="not in_training").magnitude.count()
+    for by, count in (("", 700), ("z_spec", 700), ("magnitude", measured), ("surveys", 700)):
+        assert sum(group["sources"] for group in saved["groups"] if group["by"] == by) == count
     outliers = [group["outliers"]["value"] for group in saved["groups"] if group["by"] == "z_conf"]
     assert len(outliers) == 4 and outliers[0] > 2 * outliers[-1]
     allskyz.evaluate(result, tmp_path / "scores.json")

@@ -18,7 +18,9 @@ def test_fits_holds_every_value_and_null(finished, tmp_path):
     table, rows = table[np.argsort(table["id"])], rows.sort_by("id")
     assert table.colnames == rows.schema.names and table["separation"].unit == "arcsec"
     for name in set(table.colnames) - {"z_quantiles"}:
-        assert table[name].tolist() == rows[name].to_pylist(), name
+        assert (
+            table[name].tolist() == (rows[name].fill_null("") if name == "surveys" else rows[name]).to_pylist()
+        ), name
     assert [None if row[0] is None else row for row in table["z_quantiles"].tolist()] == rows[
         "z_quantiles"
     ].to_pylist()

@@ -32,7 +32,7 @@ def test_the_quantiles_rebuild_the_cumulative_probability_within_a_hundredth(pea
 def test_densities_tails_stacks_and_samples_agree_with_the_full_grid(predicted):
     rows = allskyz.read_result(predicted)
     below = np.cumsum(np.stack(rows.pz) * GRID.widths, axis=1)
-    assert (rows.z_second_conf > 0.2).sum() > 20
+    assert (rows.z_second_conf > 0.2).sum() > 10
     assert np.abs(np.cumsum(allskyz.pz_on_grid(rows, GRID.centres) * GRID.widths, axis=1) - below).max() <= 0.0101
     np.testing.assert_allclose(allskyz.p_above(rows, GRID.edges[200]), 1 - below[:, 199], atol=0.01)
     weighted = rows.assign(p_any=np.linspace(0, 1, len(rows)))

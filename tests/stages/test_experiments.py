@@ -34,8 +34,10 @@ def test_the_sixteen_are_the_papers(table):
         assert is_agn(training).any() == experiment.with_agn and is_agn(test).any()
         assert test.extra_names == ("feature_radio_flux",) * experiment.radio
         i_band = test.bands.index("sdss_i_model")
-        assert (np.nanmedian(training.flux[i_band]) > 2 * np.nanmedian(test.flux[i_band])) >= experiment.bright
-        assert (np.nanmin(test.flux[test.bands.index("wise_w1_model")]) > 229) == experiment.shallow
+        assert (
+            np.nanmin(training.flux[i_band]) > np.nanpercentile(sample.photometry.flux[i_band], 35)
+        ) == experiment.bright
+        assert (test.flux[test.bands.index("wise_w1_model")] < 229).any() != experiment.shallow
         assert (np.isnan(test.flux[0]).mean() > 0.2) == experiment.shallow
     assert np.isnan(as_known_to("blend", experiments[0], sample).photometry.facts[0]).all()
 

@@ -44,6 +44,7 @@ def sky_map(sky: SkyCounts) -> Figure:
         stretch = 1 / np.cos(np.radians(centre[1, 0]))
         east = centre[0] + np.linspace(offsets.max() + margin * stretch, offsets.min() - margin * stretch, 900)
         north = np.linspace(dec.min() - margin, dec.max() + margin, 500)
+        figure.set_layout_engine("compressed")
         ax: Any = figure.subplots()
         aspect = max(stretch, np.ptp(east) / np.ptp(north) / 6)  # a thin strip is drawn thicker
         image = ax.imshow(

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from allskyz.catalog.standard import numbers
 from allskyz.estimators.settings import MEMBERS
 from allskyz.estimators.templates.bands import assumed_errors, bands_within_reach, curve_of
-from allskyz.estimators.templates.library import default_library
+from allskyz.estimators.templates.library import Kind, default_library
 from allskyz.estimators.templates.synthetic import model_fluxes
 from allskyz.photometry.measurements import Curves, Photometry
 from allskyz.photometry.wavelengths import mean_wavelength
@@ -62,7 +62,7 @@ def _draw_spectra(axes: np.ndarray, photometry: Photometry, curves: Curves, z: n
     own = [curve_of(band, curves) for band in photometry.bands]
     angstrom = np.array(list(map(mean_wavelength, own)))
     edges = np.geomspace(0.75 * angstrom.min(), 1.25 * angstrom.max(), _SPECTRUM_POINTS + 1)
-    names, _, _, spectra = map(np.array, zip(*default_library(), strict=True))
+    _, kinds, _, spectra = map(np.array, zip(*default_library(), strict=True))
     in_bands, assumed = (
         model_fluxes(spectra, own, z).astype(float),
         np.hypot(*assumed_errors(photometry.bands, angstrom)),
@@ -106,4 +106,6 @@ def _draw_spectra(axes: np.ndarray, photometry: Photometry, curves: Curves, z: n
             ticks = [tick for tick in (0.2, 0.5, 1, 2, 5, 10, 20) if edges[0] < 1e4 * tick < edges[-1]]
             ax.set_xticks(ticks, map(str, ticks))
             ax.xaxis.set_minor_formatter("")
-            ax.set_title(str(names[template]), fontsize="medium", loc="left", color=GREY)
+            ax.set_title(
+                f"Best template: {Kind(kinds[template]).name.lower()}", fontsize="medium", loc="left", color=GREY
+            )

@@ -13,14 +13,14 @@ import pyarrow.csv
 from allskyz.catalog.standard import unit_of
 from allskyz.errors import AllskyzError
 from allskyz.files import unasked_only_if_same
-from allskyz.pz.quantiles import KNOT_LEVELS
+from allskyz.pz.quantiles import cumulative
+from allskyz.pz.summaries import QUANTILE_LEVELS
 from allskyz.results.reader import ResultReader, knots_in, matrix_of
 
 log = logging.getLogger(__name__)
 
 _FITS_BLOCK = 2880
 _FORMULA = r"^([=+\-@\t\r])"  # what a spreadsheet would evaluate
-_LEAST_STEP = 1e-6  # qp needs quantiles that rise, and rounding may have made two equal
 
 
 def export_result(reader: ResultReader, out: Path, columns: Sequence[str] | None, overwrite: bool) -> Path:
@@ -52,7 +52,7 @@ def _widths(reader: ResultReader, names: Sequence[str]) -> dict[str, int]:
                 f"{reader.name}: column '{name}' is nested, and cannot be exported; choose --columns"
             )
     widths = {name: 1 for name, kind in kinds.items() if not _is_number(kind)}
-    known = {"z_quantiles": len(KNOT_LEVELS) - 2} if "z_quantiles" in widths else {}
+    known = {"z_quantiles": len(QUANTILE_LEVELS)} if "z_quantiles" in widths else {}
     unknown = [name for name in widths if name not in known]
     for rows in reader.batches(unknown) if unknown else ():
         for name in unknown:
@@ -144,31 +144,36 @@ def _write_csv(reader: ResultReader, names: list[str], path: Path) -> int:
 
 
 def _write_qp(reader: ResultReader, names: list[str], path: Path) -> int:
-    """qp has no place for a source without a p(z), so those are left out."""
+    """On the grid, since qp would bend quantiles through a spline. It has no place for a source without a p(z)."""
     import h5py
 
+    grid = reader.grid
     scalars = [name for name in names if not pa.types.is_nested(reader.schema.field(name).type)]
     widths, wanted = _widths(reader, scalars), reader.names([*scalars, "z_phot", "z_quantiles"])
 
     def arrays(rows: pa.Table) -> dict[str, np.ndarray]:
         rows = rows.filter(rows["z_quantiles"].is_valid())
-        knots = knots_in(rows, reader.grid.z_max) + _LEAST_STEP * np.arange(len(KNOT_LEVELS))
-        found = {"data/locs": knots.astype(np.float32), "ancil/zmode": rows["z_phot"].to_numpy()[:, None]}
+        density = np.diff(cumulative(knots_in(rows, grid.z_max), grid.edges)) / grid.widths
+        found = {"data/yvals": density.astype(np.float32), "ancil/zmode": rows["z_phot"].to_numpy()[:, None]}
         for name in scalars:
             cells = _cells(rows[name], widths.get(name, 1))
             found[f"ancil/{name.replace('/', '_')}"] = cells == ord("T") if cells.dtype == np.uint8 else cells
         return found
 
     with h5py.File(path, "w") as file:
-        file["meta/pdf_name"], file["meta/pdf_version"] = np.array([b"quant"]), np.array([0])
-        file["meta/quants"] = KNOT_LEVELS[None]
+        file["meta/pdf_name"], file["meta/pdf_version"] = np.array([b"interp"]), np.array([0])
+        file["meta/xvals"] = grid.centres[None]
         for name, empty in arrays(reader.schema.empty_table().select(wanted)).items():
             file.create_dataset(
-                name, data=empty, maxshape=(None, *empty.shape[1:]), chunks=(2048, *empty.shape[1:])
+                name,
+                data=empty,
+                maxshape=(None, *empty.shape[1:]),
+                chunks=(1024, *empty.shape[1:]),
+                compression="lzf",
             )
         for rows in reader.batches(wanted):
             for name, values in arrays(rows).items():
                 before = len(file[name])
                 file[name].resize(before + len(values), axis=0)
                 file[name][before:] = values
-        return len(file["data/locs"])
+        return len(file["data/yvals"])

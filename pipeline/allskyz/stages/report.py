@@ -38,6 +38,7 @@ _SCORES = {
     "pit_ks": ".3f",
     "crps": ".4f",
 }
+_HEADINGS = ("NMAD", "Bias", "Outliers", "In the 68% interval", "In the 95%", "KS of the PIT", "CRPS")
 
 
 def write_report(
@@ -67,7 +68,7 @@ def write_report(
         matching=match and overview.matching(census, match.reliability),
         redshifts=overview.redshifts(census, z_edges),
         statistics=statistics,
-        scores=statistics and dict(zip(_SCORES, cells(statistics, _SCORES), strict=True)),
+        scores=statistics and dict(zip(_HEADINGS, cells(statistics, _SCORES), strict=True)),
         comparison=held_out and figures.comparison(held_out.outcomes),
         calibration=held_out and figures.calibration(held_out.outcomes, held_out.z_conf),
         flags=FLAG_MEANINGS,
