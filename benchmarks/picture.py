@@ -18,8 +18,9 @@ if __name__ == "__main__":
     demo, out = map(Path, sys.argv[1:])
     truth = pd.read_parquet(demo / "sky" / "truth" / "radio", columns=["id", "z_true"])
     rows = allskyz.read_result(demo, where="p_any > 0.5 and not in_training").merge(truth).dropna(subset="z_true")
-    figure = new_figure(10, 3.8)
-    axes = figure.subplot_mosaic("ac;ac;ad;bd", width_ratios=(1, 1.3))
+    figure = new_figure(10, 4.2)
+    left, right = figure.subfigures(1, 2, width_ratios=(1, 1.3))
+    axes = left.subplot_mosaic("a;b", height_ratios=(3, 1)) | right.subplot_mosaic("c;d")
     draw_comparison(axes["a"], axes["b"], rows.z_true.to_numpy(), rows.z_phot.to_numpy())
     axes["a"].set_title("Simulated radio sources", loc="left", fontsize="medium")
     has_two_peaks = rows["flags"] & Flag.MULTIPLE_PEAKS.value != 0

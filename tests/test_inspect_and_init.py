@@ -39,3 +39,15 @@ def test_init_writes_a_file_that_runs(sky, tmp_path):
 def test_init_asks_which_table_holds_the_sources(sky, tmp_path):
     with pytest.raises(AllskyzError, match="could both be it"):
         allskyz.init([sky / "radio", sky / "xray"], tmp_path / "run.toml")
+
+
+def test_init_finds_the_magnitudes_of_a_survey_without_a_preset(tmp_path):
+    radio = write(tmp_path / "radio.csv", "Name,RAJ2000,DEJ2000,S,e_S\nA,1,2,3,1\n")
+    field = write(tmp_path / "field.csv", "OBJID,RA,DEC,gmag,e_gmag,MAG_R,MAGERR_R\n7,1,2,20,0.1,19,0.1\n")
+    text = allskyz.init([radio, field], tmp_path / "run.toml").read_text()
+    for band in ("sdss_g", "sdss_r"):
+        text = text.replace("# survey.bands.NAME", f"survey.bands.{band}", 1)
+    assert "TO DO: no survey here has E(B-V)" in text
+    run = tomllib.loads(text)
+    assert run["sources"]["survey"]["columns"]["id"] == "Name"
+    assert list(allskyz.inspect(field, survey=run["photometry"][0]["survey"]).bands) == ["sdss_g", "sdss_r"]

@@ -300,6 +300,7 @@ def main() -> None:
     gc.set_threshold(20_000, 10, 100)
     # A batch system ends a job with this signal, and a driver must then cancel its workers.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("allskyz")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -25,6 +25,7 @@ _HEADINGS = {
     ),
 }
 _USUAL_NAMES = {
+    "id": ("id", "objid", "object_id", "source_id", "source_name", "name", "designation"),
     "ra": ("ra", "raj2000", "ra_deg", "ra_icrs", "alpha", "alpha_j2000"),
     "dec": ("dec", "dej2000", "decj2000", "dec_deg", "de_icrs", "delta", "delta_j2000"),
     "z_spec": ("z_spec", "zspec", "specz", "spec_z", "redshift", "best_z", "z_best", "z"),
@@ -89,7 +90,8 @@ def _entry(role: str | None, path: PathLike, out: Path) -> _Entry:
         role = load_description(survey).role
     if role is None:
         has_redshift = "z_spec" in _guesses(inspection) and "pos_err" not in inspection.origins
-        role = "photometry" if inspection.bands else "spectra" if has_redshift else "sources"
+        has_bands = inspection.bands or len(_magnitudes(inspection)) > 1
+        role = "photometry" if has_bands else "spectra" if has_redshift else "sources"
     place = str(path) if "://" in str(path) else os.path.relpath(Path(path).expanduser(), out.parent)
     return _Entry(role, survey, [place], inspection)
 
@@ -112,6 +114,23 @@ def _guesses(inspection: Inspection) -> dict[str, str]:
     return {standard: columns[0] for standard, columns in found.items() if columns}
 
 
+def _magnitudes(inspection: Inspection) -> dict[str, str]:
+    """The columns that look like magnitudes, with those of their errors."""
+    names, found = {name.lower(): name for name in inspection.columns}, dict[str, str]()
+    for name in filter(lambda name: "mag" in name, names):
+        usual = (
+            f"e_{name}",
+            f"e{name}",
+            f"{name}_err",
+            f"{name}err",
+            f"{name}_error",
+            name.replace("mag", "magerr"),
+        )
+        if error := next(filter(names.__contains__, usual), None):
+            found[names[name]] = names[error]
+    return found
+
+
 def _quoted(text: object) -> str:
     """JSON's strings and lists are valid TOML, and keep a name's line breaks out of a comment."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
@@ -120,7 +139,7 @@ def _quoted(text: object) -> str:
 def _opening(entries: list[_Entry]) -> str:
     photometry = [entry.inspection for entry in entries if entry.role == "photometry"]
     settled = any("ebv" in table.origins for table in photometry)
-    settled |= all(band.dereddened for table in photometry for band in table.bands.values())
+    settled |= all(table.bands and all(band.dereddened for band in table.bands.values()) for table in photometry)
     note = "the surveys' own E(B-V). Or a dust map's path, or \"none\""
     if not settled:
         note = 'TO DO: no survey here has E(B-V), so give a dust map\'s path, or "none"'
@@ -158,10 +177,16 @@ def _survey_lines(entry: _Entry) -> list[str]:
         observed = [name for name, band in inspection.bands.items() if band.missing_share < 1]
         return lines + [f"# Bands: {_quoted(observed)}"] * (entry.role == "photometry")
     guesses = _guesses(inspection)
+    needed |= guesses.keys() & {"id"}
     lines = [f"# TO DO: no preset fits, so check these guesses. Its columns: {_quoted(list(inspection.columns))}"]
     lines += [
         f"survey.columns.{name} = {_quoted(guesses.get(name, name))}" for name in _USUAL_NAMES if name in needed
     ]
     if entry.role == "photometry":
-        lines.append('# survey.bands.sdss_g = { mag = "g", error = "g_err", system = "ab" }')
+        lines.append("# TO DO: uncomment each band, and name it as instrument_filter, such as sdss_g or decam_r.")
+        for mag, error in (_magnitudes(inspection) or {"g": "g_err"}).items():
+            lines.append(
+                f'# survey.bands.NAME = {{ mag = {_quoted(mag)}, error = {_quoted(error)}, system = "ab" }}'
+            )
+        lines.append('# survey.bands.NAME = { flux = "...", error = "...", unit = "mJy" }')
     return lines

@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import allskyz
 from allskyz import AllskyzError
+from allskyz.catalog.output import Output
+from allskyz.files import save_text
 from allskyz.stages.cluster import Cluster
 from allskyz.stages.journal import Journal
 from allskyz.stages.tasks import Done
@@ -92,6 +94,16 @@ def test_libraries_start_no_threads_of_their_own_and_get_their_settings_back():
     remote = LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with remote, Cluster(scheduler=remote.scheduler_address) as cluster:
         assert list(cluster.map(limits, [0])) == [({1}, 1)]
+
+
+def test_a_task_with_temporary_files_is_not_done_again(tmp_path):
+    def task(number):
+        save_text(tmp_path / "passing", "")
+        (tmp_path / "passing").unlink()
+        return time.monotonic_ns()
+
+    with Cluster(workers=1) as cluster, cluster.draft(Output.of(tmp_path / "out", "test", {}, [], False)):
+        assert list(cluster.map(task, range(3), step="one")) == list(cluster.map(task, range(3), step="one"))
 
 
 @given(st.integers(0, 400))

@@ -11,6 +11,7 @@ from allskyz.catalog import hats
 from allskyz.catalog.cone import Cone
 from allskyz.catalog.conversion import values
 from allskyz.catalog.conversion.expressions import Binder
+from allskyz.catalog.description import listed
 from allskyz.catalog.inputs import Input, Paths, open_file
 from allskyz.catalog.output import read_manifest
 from allskyz.catalog.standard import HEALPIX, numbers
@@ -24,9 +25,8 @@ from allskyz.pz.summaries import QUANTILE_LEVELS
 class ResultReader:
     def __init__(self, paths: Paths, cone: Cone | None = None, where: str | None = None) -> None:
         """A run's folder stands for its result."""
-        if isinstance(paths, str | Path) and (Path(paths).expanduser() / "result" / "allskyz.json").is_file():
-            paths = Path(paths) / "result"
-        source = Input.find(paths)
+        results = [(path, Path(path).expanduser() / "result") for path in listed(paths)]
+        source = Input.find([result if (result / "allskyz.json").is_file() else path for path, result in results])
         self.name, self.files, self._cone = source.name, source.files, cone
         with blame(self.files[0]):
             schema = open_file(self.files[0]).schema

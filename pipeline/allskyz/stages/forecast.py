@@ -13,17 +13,17 @@ from allskyz.stages.spool import Part, count_rows
 
 # Core seconds and bytes for each value that is ingested, each object and source matched, and each source's bands.
 _INGEST_SECONDS, _VALUE_BYTES, _SPOOLED_VALUE_BYTES = 7e-8, 4.0, 5.0
-_OBJECT_SECONDS, _SOURCE_SECONDS, _MATCHED_BAND_BYTES = 0.5e-6, 40e-6, 14
+_OBJECT_SECONDS, _SOURCE_SECONDS, _MATCHED_BAND_BYTES = 0.3e-6, 15e-6, 8
 _PREDICT_SECONDS = {
-    "blend": 200e-6,
-    "network": 90e-6,
-    "forest": 40e-6,
-    "templates": 90e-6,
+    "blend": 105e-6,
+    "network": 45e-6,
+    "forest": 30e-6,
+    "templates": 65e-6,
     "knn": 200e-6,
     "mlpqna": 25e-6,
 }
-_TRAIN_SECONDS, _TRAIN_ROWS, _TRAIN_POWER = 60, 2400, 0.7
-_RESULT_BYTES, _MODEL_BYTES = 230, 1700
+_TRAIN_SECONDS, _TRAIN_ROWS, _TRAIN_POWER = 75, 2400, 0.7
+_RESULT_BYTES, _MODEL_BYTES = 200, 2000
 _WORKER_BYTES = 1.2e9
 _TILE_FILLING = 0.45  # a tile that is too full becomes four
 
@@ -75,7 +75,7 @@ def forecast(
         "train": _TRAIN_SECONDS * (trained / _TRAIN_ROWS) ** _TRAIN_POWER,
         "predict": _PREDICT_SECONDS[method] * own.rows,
     }
-    matched = (own.rows + trained) * (100 + _MATCHED_BAND_BYTES * bands)
+    matched = (own.rows + trained) * (60 + _MATCHED_BAND_BYTES * bands)
     passing = max(_SPOOLED_VALUE_BYTES * max(values), 1.5 * matched, 3 * _MODEL_BYTES * trained)
     disk = _VALUE_BYTES * sum(values) + matched + _MODEL_BYTES * trained + _RESULT_BYTES * own.rows + passing
     names = [table.name for table in (sources, *photometry, *spectra)]

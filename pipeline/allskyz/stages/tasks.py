@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -18,7 +19,7 @@ _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 class Done(NamedTuple):
     result: Any
-    files: dict[str, int]  # the sizes of those that it wrote
+    files: dict[str, int]  # the sizes of those that it wrote and kept
 
 
 class Failed(NamedTuple):
@@ -49,7 +50,8 @@ class Task:
     def _attempt(self, item: Any) -> Done | Failed:
         try:
             with noting_files() as files:
-                return Done(self.function(item), files)
+                result = self.function(item)
+            return Done(result, {path: size for path, size in files.items() if Path(path).exists()})
         except Exception as error:
             if self.is_remote and not isinstance(error, AllskyzError | OSError):
                 error.add_note(traceback.format_exc())
