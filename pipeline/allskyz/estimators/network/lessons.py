@@ -6,19 +6,14 @@ import numpy as np
 
 from allskyz.estimators.network.inputs import Encoder
 from allskyz.estimators.network.shifting import Shifter
+from allskyz.photometry.bands import instruments_of
 from allskyz.photometry.degrading import shallower, with_errors, without_extras, without_surveys
 from allskyz.photometry.measurements import Photometry, TrainingSet
 from allskyz.photometry.wavelengths import reference_band
 
 # Shares of the copies that are altered in each way.
-_SHIFTED, _FAINTER, _OTHERS_ERRORS, _SHALLOWER, _WITHOUT_SURVEYS, _WITHOUT_EXTRAS = (
-    0.75,
-    0.15,
-    0.3,
-    0.15,
-    0.25,
-    0.2,
-)
+_SHIFTED, _FAINTER, _OTHERS_ERRORS, _SHALLOWER = 0.75, 0.15, 0.3, 0.15
+_WITHOUT_SURVEYS, _WITHOUT_BANDS, _WITHOUT_EXTRAS = 0.4, 0.25, 0.2  # the second is for a single survey
 _SHIFT, _SPARSE_ROWS = 0.04, 5000  # in log(1 + z). A larger sample has smaller gaps to fill
 _REACH_MAG = 2.0  # beyond the sample's faint end
 _BY_DISTANCE = (0.7, 0.35)  # the share of a fainter copy's dimming that distance explains: mean and scatter
@@ -52,7 +47,9 @@ class Teacher:
 
     def __init__(self, lessons: Lessons, objects: np.ndarray, caution: float = 1) -> None:
         """With less `caution`, as precise data allow, fewer copies are moved in redshift."""
-        self._shifted = _SHIFTED * min(caution, 1.2)
+        # A copy that is moved loses any band without a curve, which the others must then teach.
+        has_all_curves = lessons.shifter is not None and np.isfinite(lessons.shifter.log_fluxes[0, 0]).all()
+        self._shifted = _SHIFTED * min(caution, 1.2 if has_all_curves else 0.5)
         self._lessons, self._photometry = lessons, lessons.training.photometry
         flux = self._photometry.flux[lessons.reference]
         self._magnitude = -2.5 * np.log10(np.maximum(flux, lessons.sky_error[lessons.reference] + 1e-9))
@@ -122,6 +119,7 @@ class Teacher:
         flux = copies.flux + _FRESH_NOISE * copies.flux_err * rng.standard_normal(shape, np.float32)
         errors = copies.flux_err * np.exp(_ERROR_SCATTER * rng.standard_normal(shape, np.float32))
         copies = replace(copies, flux=flux * brightness, flux_err=errors * brightness)
-        copies = without_extras(without_surveys(copies, _WITHOUT_SURVEYS, rng), _WITHOUT_EXTRAS, rng)
+        share = _WITHOUT_SURVEYS if instruments_of(copies.bands).any() else _WITHOUT_BANDS
+        copies = without_extras(without_surveys(copies, share, rng), _WITHOUT_EXTRAS, rng)
         # A flux near the limit of float32 may have overflowed on the way.
         return np.nan_to_num(self._lessons.encoder.encode(copies), copy=False, posinf=0, neginf=0)
