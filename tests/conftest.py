@@ -1,13 +1,22 @@
+import pyarrow as pa
 import pytest
 from hypothesis import settings
 
 import allskyz
 from allskyz.simulation.sky import photometric_sample
+from allskyz.stages.tasks import limited_threads
 from reference_samples import DATA
 from support import lacking, run_file, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """As in a stage. Estimators that a test fits by itself would otherwise crowd out the other test process."""
+    with limited_threads(pa.cpu_count()):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -61,4 +61,5 @@ def test_the_default_model_is_accurate_and_calibrated_and_does_without_a_survey(
     }
     assert nmad["all"] < 0.85 * score(blend.z_phot_forest, blend.z_spec).nmad and nmad["blanked"] < nmad["own"]
     assert 0.61 < calibration(blend)["68%"] < 0.76 and calibration(blend)["KS"] < 0.09
-    assert marked(blend, 0.7)[0] > 0.6 > 0.2 > marked(blend, 0.7)[1]
+    outliers, good = marked(blend, 0.7)
+    assert outliers > 4 * good

@@ -229,7 +229,7 @@ def _plan(config: PathLike, cone: tuple[float, float, float] | None, overwrite: 
     from allskyz.stages.run import Run
 
     path = Path(config).expanduser().absolute()
-    return Run(RunConfig.from_toml(path), path.parent, cone=Cone.of(cone), overwrite=overwrite)
+    return Run(RunConfig.from_toml(path), path.parent.resolve(), cone=Cone.of(cone), overwrite=overwrite)
 
 
 def evaluate(

@@ -67,7 +67,7 @@ class Settings(pydantic.BaseModel):
         """Read a TOML file. Validators get the file's folder as their context."""
         values = read_toml(path)
         with blame(path):
-            return cls.parse(values, context=path.absolute().parent)
+            return cls.parse(values, context=path.parent.resolve())
 
 
 def read_toml(path: Path) -> dict[str, Any]:

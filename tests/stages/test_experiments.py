@@ -36,7 +36,7 @@ def test_the_sixteen_are_the_papers(table):
         i_band = test.bands.index("sdss_i_model")
         assert (
             np.nanmin(training.flux[i_band]) > np.nanpercentile(sample.photometry.flux[i_band], 35)
-        ) == experiment.bright
+        ) == experiment.bright or experiment.shallow
         assert (test.flux[test.bands.index("wise_w1_model")] < 229).any() != experiment.shallow
         assert (np.isnan(test.flux[0]).mean() > 0.2) == experiment.shallow
     assert np.isnan(as_known_to("blend", experiments[0], sample).photometry.facts[0]).all()

@@ -110,3 +110,14 @@ def test_a_run_can_learn_from_its_sources_features_and_resemble_them(sky, tmp_pa
     (tmp_path / "again").mkdir()
     again = run_file(tmp_path / "again", sky, f"model = '{result.parent / 'model'}'", "", spectra=[])
     assert read(allskyz.run(again)).equals(read(result))
+
+
+def test_a_run_is_recognised_however_its_file_is_reached(sky, tmp_path):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+    shutil.copytree(sky / "radio", tmp_path / "real" / "radio")
+    allskyz.run(run_file(tmp_path / "real", sky, sources="radio"))
+    before = stamps(tmp_path / "real")
+    for path in ("link/run.toml", "real/out/../run.toml"):
+        allskyz.run(tmp_path / path)
+    assert stamps(tmp_path / "real") == before

@@ -16,7 +16,7 @@ from allskyz.stages.cluster import Cluster
 from allskyz.stages.run import Run
 from allskyz.stages.simulate import simulate_sky
 
-_SKY = Sky(area_deg2=5, spectra_density=500)
+_SKY = Sky(area_deg2=5, spectra_density=250)
 
 
 class DemoReport(NamedTuple):
