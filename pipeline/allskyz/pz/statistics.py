@@ -1,9 +1,10 @@
 """The statistics of both papers, and those of distributions, with bootstrap errors."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from allskyz.fastmath import kernel, read_only
 from allskyz.keyed import generator
 from allskyz.pz.grid import Grid
 from allskyz.pz.metrics import MAD_TO_SIGMA, OUTLIER_LIMIT
@@ -27,17 +28,26 @@ class Outcomes(NamedTuple):
     ) -> "Outcomes":
         if knots is None or grid is None:
             return cls(z_spec, z_phot, *np.full((3, len(z_spec)), np.nan))
-        below = cumulative(knots, grid.edges)
-        middle, density = (below[:, 1:] + below[:, :-1]) / 2, np.diff(below) / grid.widths
-        past_truth = np.clip((grid.edges[1:] - z_spec[:, None]) / grid.widths, 0, 1)
-        crps = (middle**2 - 2 * middle * past_truth + past_truth) @ grid.widths + np.fmax(z_spec - grid.z_max, 0)
-        at_truth = density[np.arange(len(z_spec)), grid.bins_of(z_spec)] * (z_spec <= grid.z_max)
-        return cls(
-            z_spec, z_phot, cumulative(knots, z_spec[:, None])[:, 0], crps, density**2 @ grid.widths - 2 * at_truth
-        )
+        crps, cde_loss = _losses(cumulative(knots, grid.edges), grid.edges, read_only(z_spec.astype(float)))
+        return cls(z_spec, z_phot, cumulative(knots, z_spec[:, None])[:, 0], crps, cde_loss)
 
     def take(self, rows: np.ndarray) -> "Outcomes":
         return Outcomes(*(values[rows] for values in self))
+
+
+@kernel
+def _losses(below: Any, edges: Any, z_spec: Any) -> Any:
+    """The CRPS and the CDE loss, from the cumulative probability at the grid's edges."""
+    losses, per_z = np.empty((2, len(below))), 1 / np.diff(edges)
+    for source, truth in enumerate(z_spec):
+        crps, cde_loss = max(truth - edges[-1], 0.0), 0.0
+        for index in range(len(per_z)):
+            low, high = below[source, index], below[source, index + 1]
+            middle, past_truth = (low + high) / 2, min(max((edges[index + 1] - truth) * per_z[index], 0.0), 1.0)
+            crps += (middle**2 - 2 * middle * past_truth + past_truth) * (edges[index + 1] - edges[index])
+            cde_loss += (high - low) * per_z[index] * (high - low - 2 * (edges[index] < truth <= edges[index + 1]))
+        losses[0, source], losses[1, source] = crps, cde_loss
+    return losses
 
 
 class Figure(NamedTuple):

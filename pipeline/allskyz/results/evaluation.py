@@ -22,7 +22,7 @@ _Z_EDGES = (0, 0.25, 0.5, 1, 1.5, 2, 3, np.inf)
 _CONFIDENCE_CUTS = (0.3, 0.5, 0.7, 0.9)
 _MOST_LABELS = 12
 _FAILED_Z = -1  # other codes' mark for no estimate, or anything below it
-_SCORED_AT_ONCE = 4096
+_SCORED_AT_ONCE = 2048
 _POINT_COLUMNS = {
     "nmad": ".4f",
     "nmad_dz": ".4f",
