@@ -15,7 +15,7 @@ def experiment_figure(z_spec: np.ndarray, is_agn: np.ndarray, z_phot: Mapping[st
     rows = -(-len(z_phot) // _COLUMNS)
     figure = Figure((13, 4 * rows), dpi=90)
     cells = figure.add_gridspec(
-        rows, _COLUMNS, left=0.06, right=0.99, bottom=0.13 / rows, top=1 - 0.07 / rows, wspace=0.28, hspace=0.27
+        rows, _COLUMNS, left=0.06, right=0.99, bottom=0.13 / rows, top=1 - 0.07 / rows, wspace=0.38, hspace=0.27
     )
     for place, (method, estimates) in enumerate(z_phot.items()):
         parts = cells[place].subgridspec(2, 1, height_ratios=(3, 1), hspace=0.08)
