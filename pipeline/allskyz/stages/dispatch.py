@@ -44,11 +44,11 @@ class Dispatch:
                 while waiting and len(self._running) <= _TASKS_PER_THREAD * max(self.threads, 1):
                     self._submit(waiting.popleft(), 0, 0)
                 try:
-                    future = self._ended.get(timeout=_HEARTBEAT_SECONDS)
+                    ended = self._ended.get(timeout=_HEARTBEAT_SECONDS)
                 except Empty:
                     yield []
                 else:
-                    yield self._collect(future)
+                    yield self._collect(*ended)
         except GeneratorExit:
             self._let_tasks_end()
             raise
@@ -63,14 +63,22 @@ class Dispatch:
         task = Task(self._function, [self._items[place] for place in places], self._is_remote, wait)
         future = self._client.submit(task, key=f"allskyz-{uuid4().hex}", priority=-places[0])
         self._running[future] = places, attempts
-        future.add_done_callback(self._ended.put)
+        future.add_done_callback(self._fetch)
 
-    def _collect(self, future: Any) -> list[tuple[int, Done | Failed]]:
+    def _fetch(self, future: Any) -> None:
+        """On Dask's callback thread. A result that is lost with its worker waits for a replacement job."""
+        try:
+            self._ended.put((future, future.result()))
+        except (Exception, CancelledError) as error:
+            self._ended.put((future, error))
+
+    def _collect(self, future: Any, outcomes: Any) -> list[tuple[int, Done | Failed]]:
         from distributed import KilledWorker
 
         (places, attempts), final = self._running.pop(future), []
         try:
-            outcomes = future.result()
+            if isinstance(outcomes, BaseException):
+                raise outcomes
         except KilledWorker:  # Dask has tried it on several
             outcomes = [Failed(AllskyzError("its workers kept dying, as they do for want of memory"))] * len(
                 places
@@ -89,7 +97,7 @@ class Dispatch:
         """A task cannot be stopped, and one that outlived its stage would write into a removed folder."""
         while self._running and self._client.status == "running" and self._client.nthreads():
             with suppress(Empty):
-                del self._running[self._ended.get(timeout=_HEARTBEAT_SECONDS)]
+                del self._running[self._ended.get(timeout=_HEARTBEAT_SECONDS)[0]]
 
 
 class Failures:
